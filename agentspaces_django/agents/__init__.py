@@ -1,0 +1,1 @@
+"""Declaring agents, and finding those of the whole fleet."""

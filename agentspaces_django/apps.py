@@ -1,0 +1,50 @@
+import sys
+from typing import Any
+
+from django.apps import AppConfig
+from django.core import checks
+from django.core.signals import setting_changed
+from django.db.models.signals import post_migrate
+from django.utils.module_loading import autodiscover_modules
+
+from . import conf
+from .checks import problems
+
+
+class AgentSpacesConfig(AppConfig):
+    name = "agentspaces_django"
+    verbose_name = "Agent fleet"
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        checks.register(problems, "agentspaces")
+        setting_changed.connect(_on_setting_changed)
+        post_migrate.connect(_make_keys, sender=self)
+        autodiscover_modules("agents")
+
+
+def _forget_group() -> None:
+    # Importing it only to reset it would slow down every management command that migrates.
+    if group := sys.modules.get(f"{__package__}.group"):
+        group.reset()
+
+
+def _on_setting_changed(setting: str, **kwargs: Any) -> None:
+    if setting == "AGENTSPACES":
+        from .agents.registry import registry
+
+        conf.reset()
+        registry.cache_clear()
+        _forget_group()
+
+
+def _make_keys(using: str, **kwargs: Any) -> None:
+    """Keys made here can never be rolled back with some request's transaction."""
+    from django.db import connections
+
+    from .models import Peer
+    from .trust import keys
+
+    if using == keys.database() and Peer._meta.db_table in connections[using].introspection.table_names():
+        keys.load_keyring()
+        _forget_group()

@@ -1,0 +1,157 @@
+"""Runs the fleet inside Celery workers. It is imported before Django is set up, so its imports are late."""
+
+from __future__ import annotations
+
+import logging
+import os
+import secrets
+from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from celery import Celery, bootsteps, signals
+from celery.concurrency import get_implementation
+from celery.utils.text import str_to_list
+from celery.worker import state
+from celery.worker.control import inspect_command
+
+from .exceptions import FleetError, RedisUnavailable
+
+if TYPE_CHECKING:
+    from .runtime.worker import Worker
+
+logger = logging.getLogger(__name__)
+
+# Tells pool processes, forked or spawned, that their parent runs the fleet.
+_NODE_ID = "AGENTSPACES_NODE_ID"
+
+_worker: Worker | None = None
+
+
+def install(app: Celery, queue: str = "agentspaces") -> None:
+    """Runs the fleet in `app`'s workers that consume `queue`. Without -Q, that is all of them."""
+    if not any(issubclass(step, FleetStep) for step in app.steps["worker"] if isinstance(step, type)):
+        app.steps["worker"].add(type("Fleet", (FleetStep,), {"queue": queue, "__module__": __name__}))
+    signals.celeryd_init.connect(_remember_queues)
+    signals.worker_process_init.connect(_start_in_pool_process)
+    signals.worker_process_shutdown.connect(_stop)
+
+
+def _remember_queues(instance: Any, options: dict[str, Any], **kwargs: Any) -> None:
+    instance.fleet_queues = str_to_list(options.get("queues")), str_to_list(options.get("exclude_queues"))
+
+
+def _start(node: str, node_id: str) -> None:
+    global _worker
+    from .group import prepare
+    from .runtime.worker import Worker
+    from .space.faces import AWAITING
+    from .space.hub import hub
+    from .tools.agents import announce_changes
+
+    async def announce() -> None:
+        announce_changes(await prepare(AWAITING))
+
+    if _worker is None:
+        _worker = Worker(node, node_id)
+        _worker.start()
+        hub().soon(hub().spawn, announce())
+
+
+def _start_in_pool_process(sender: str | None = None, **kwargs: Any) -> None:
+    if node_id := os.environ.get(_NODE_ID):
+        _start(sender or "", node_id)
+
+
+def _drain_timeout() -> float:
+    from .conf import settings
+
+    cold = state.should_terminate is not None and state.should_terminate is not False
+    return 0 if cold else settings().worker.drain_timeout
+
+
+def _stop(**kwargs: Any) -> None:
+    global _worker
+    worker, _worker = _worker, None
+    if worker:
+        worker.drain(_drain_timeout())
+        worker.join()
+
+
+def _check_before_starting() -> None:
+    """Whatever would stop every pool process stops the worker here, with one clear message."""
+    from django.db import connections
+
+    from .checks import problems
+    from .group import connect
+    from .space.faces import BLOCKING, block
+
+    try:
+        if found := problems():
+            raise FleetError("\n".join(each.msg for each in found))
+        block(connect(BLOCKING))
+    except RedisUnavailable as error:
+        logger.warning("%s The fleet starts when it answers.", error)
+    except FleetError as error:
+        raise SystemExit(f"The fleet cannot start.\n{error}") from None
+    finally:
+        connections.close_all()
+    # Imported once before the fork, it neither delays a process's first task nor is copied into each.
+    import_module(".llm.chat", __package__)
+
+
+class FleetStep(bootsteps.StartStopStep):
+    requires = ("celery.worker.components:Pool",)
+    queue: str
+
+    def __init__(self, worker: Any, **kwargs: Any) -> None:
+        os.environ.pop(_NODE_ID, None)
+        selected, excluded = getattr(worker, "fleet_queues", (None, None))
+        self.enabled = (not selected or self.queue in selected) and self.queue not in (excluded or ())
+        if not self.enabled:
+            return
+        pools = {name: get_implementation(name) for name in ("prefork", "threads", "solo")}
+        pool = next((name for name, cls in pools.items() if issubclass(worker.pool_cls, cls)), None)
+        if pool is None:
+            raise SystemExit(
+                f"The fleet cannot run in the {worker.pool_cls.__module__} pool: it needs real threads. "
+                f"Use --pool prefork, threads or solo, or leave the queue {self.queue!r} out with -Q or -X."
+            )
+        _check_before_starting()
+        self._forks = pool == "prefork"
+        worker.fleet_node_id = secrets.token_hex(8)
+        if self._forks:
+            os.environ[_NODE_ID] = worker.fleet_node_id
+
+    def start(self, worker: Any) -> None:
+        if not self._forks:
+            _start(worker.hostname, worker.fleet_node_id)
+
+    def close(self, worker: Any) -> None:
+        """The first that is heard of a shutdown. A child busy with an ordinary task must be told."""
+        from . import status
+        from .group import connect
+        from .space.faces import BLOCKING, block
+
+        if _worker:
+            _worker.drain(_drain_timeout())
+            return
+        with suppress(FleetError):
+            children = [each["id"] for each in status.processes(worker.fleet_node_id)]
+            note = {"processes": children, "bell": "drain", "note": round(_drain_timeout() * 1000)}
+            block(block(connect(BLOCKING)).link.call("tell", note))
+
+    def stop(self, worker: Any) -> None:
+        _stop()
+
+    def terminate(self, worker: Any) -> None:
+        _stop()
+
+
+@inspect_command(name="fleet")  # type: ignore[untyped-decorator]
+def inspect_fleet(panel: Any) -> dict[str, Any]:
+    """The fleet's processes in this worker, with their agents and the takes that they hold."""
+    from . import status
+
+    node_id = getattr(panel.consumer.controller, "fleet_node_id", None)
+    return {"processes": status.processes(node_id) if node_id else []}

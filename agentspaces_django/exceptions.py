@@ -1,0 +1,120 @@
+"""Every error the fleet raises, and the ones that handlers and tools raise to steer it."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from difflib import get_close_matches
+
+
+class FleetError(Exception):
+    """The root of the hierarchy."""
+
+
+class Misconfigured(FleetError):
+    """Settings, declarations, keys or Redis are set up in a way that cannot work."""
+
+
+class InvalidInput(FleetError, ValueError):
+    """An entry, name, filter or duration was refused. Nothing was written."""
+
+
+class KeyConflict(InvalidInput):
+    """A task key was used again with different input."""
+
+
+class NotSent(FleetError):
+    """Redis did not accept a write. After `submit_many`, `sent` has the ids of the tasks it did accept."""
+
+    sent: Sequence[str] = ()
+
+
+class RedisUnavailable(NotSent):
+    """Redis did not answer."""
+
+
+class SpaceFull(NotSent):
+    """Redis is nearly out of memory, so it accepts no new entries."""
+
+
+class NotPermitted(FleetError):
+    """The caller may not do that."""
+
+
+class EntryRejected(FleetError):
+    """Something read from Redis is not what a trusted peer wrote there."""
+
+
+class LeaseLost(FleetError):
+    """This take is over: its lease ran out, its task was cancelled, or it was already settled."""
+
+
+class NotCommitted(FleetError):
+    """A task was awaited inside the transaction that has yet to send it."""
+
+
+class TaskError(FleetError):
+    """A task gave no result. `task_id` names it."""
+
+    def __init__(self, message: str, task_id: str = "") -> None:
+        super().__init__(message)
+        self.task_id = task_id
+
+
+class TaskFailed(TaskError):
+    """The task ran out of attempts or was failed for good, and is now a dead letter."""
+
+    public_reason = ""  # Safe to show the task's owner: it leaves out an exception's message.
+
+    def __init__(self, message: str, task_id: str = "", reason: str = "", traceback: str = "") -> None:
+        super().__init__(message, task_id)
+        self.reason = reason
+        self.traceback = traceback
+
+
+class TaskTimeout(TaskError, TimeoutError):
+    """The wait ended before the task did. The task carries on."""
+
+
+class TaskCancelled(TaskError):
+    """The task was cancelled."""
+
+
+class TaskExpired(TaskError):
+    """The task's write lease ran out before an agent finished it."""
+
+
+class TaskLost(TaskError):
+    """Redis holds no such task."""
+
+
+class ModelError(FleetError):
+    """The model gave no usable answer."""
+
+
+class ToolError(FleetError):
+    """Raise it in a tool to answer the model with this message."""
+
+
+class Fail(FleetError):
+    """Raise it in a handler to fail the task at once. The task's owner sees the reason."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class Retry(FleetError):
+    """Raise it in a handler to spend this attempt and run again `after` a delay."""
+
+    def __init__(self, after: float | str | timedelta | None = None) -> None:
+        super().__init__("the handler asked to run again")
+        self.after = after
+
+
+def choices(wrong: object, known: Iterable[str]) -> str:
+    """The sentence that ends an error about an unknown name."""
+    names = sorted(known)
+    if close := get_close_matches(str(wrong), names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    if not names:
+        return "There are none."
+    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."

@@ -1,0 +1,88 @@
+"""This process's place in its group: one keyring, one listener, and a store for each face."""
+
+import os
+import threading
+from dataclasses import asdict
+
+from .agents.directory import Directory
+from .conf import settings
+from .space.faces import Face
+from .space.hub import hub, inherited
+from .space.keyring import Keyring
+from .space.link import Address, AwaitingLink, BlockingLink
+from .space.listener import Listener
+from .space.presence import Presence
+from .space.store import Store
+from .trust.keys import load_keyring
+
+
+class Group:
+    def __init__(self, keyring: Keyring) -> None:
+        conf = settings()
+        address = Address(conf.redis_url, conf.group)
+        keep = {name: round(duration * 1000) for name, duration in asdict(conf.retention).items()}
+        self._links = BlockingLink(address), AwaitingLink(address)
+        self.listener = Listener(address)
+        self.blocking, self.awaiting = (Store(link, self.listener, keyring, keep) for link in self._links)
+        self.presence = Presence(self.awaiting)
+        self.directory = Directory(self.awaiting)
+        self.greeted = self.closed = False
+
+    def store(self, face: Face) -> Store:
+        return self.blocking if face.blocking else self.awaiting
+
+    def close(self) -> None:
+        async def on_the_hub() -> None:
+            self.presence.stop()
+            self.listener.close()
+            await self._links[1].close()
+
+        self.closed = True
+        self._links[0].close()
+        hub().soon(hub().spawn, on_the_hub())
+
+
+_group: Group | None = None
+_lock = threading.Lock()
+
+
+def _load() -> Group:
+    global _group
+    with _lock:
+        _group = _group or Group(load_keyring())
+        return _group
+
+
+async def prepare(face: Face) -> Group:
+    """The group, with its keys loaded. It needs no Redis."""
+    return _group or await face.sync(_load)
+
+
+async def connect(face: Face) -> Store:
+    """The store for `face`, once Redis is known to hold this group and no other."""
+    group = _group or await prepare(face)
+    store = group.store(face)
+    if not group.greeted:
+        await store.greet()
+        group.greeted = True
+    return store
+
+
+def reset() -> None:
+    """Forgets the group, whose settings or keys have changed."""
+    global _group
+    old, _group = _group, None
+    if old:
+        old.close()
+
+
+def _after_fork() -> None:
+    global _group, _lock
+    _lock = threading.Lock()
+    if _group:
+        inherited.append(_group)
+        _group.listener.disown()
+        _group = Group(_group.blocking.keyring)
+
+
+os.register_at_fork(after_in_child=_after_fork)

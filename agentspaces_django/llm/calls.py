@@ -1,0 +1,76 @@
+"""A model call, as the three signals tell of it, and the receivers that renew the take lease."""
+
+import json
+import time
+from functools import cached_property
+from typing import Any
+
+import httpx2
+
+from .. import signals
+from ..conf import settings
+from ..runtime.lease import Hold
+from ..runtime.take import Take, running
+
+# How long a silent call keeps a lease alive when its client has no timeout.
+LONGEST_SILENCE = 600.0
+
+
+class ModelCall:
+    """One HTTP exchange with a provider. Each retry by the SDK is another."""
+
+    def __init__(self, provider: str, request: httpx2.Request) -> None:
+        self.provider = provider
+        self.request = request
+        self.take: Take | None = running.get()
+        self.status: int | None = None
+        self.error: BaseException | None = None
+        self.duration: float | None = None
+        self.hold: Hold | None = None
+        self._started = time.monotonic()
+
+    @cached_property
+    def body(self) -> dict[str, Any]:
+        """The request's JSON, or {} if it has none."""
+        is_json = self.request.headers.get("content-type", "").startswith("application/json")
+        return dict(json.loads(self.request.content or b"{}")) if is_json else {}
+
+    @property
+    def model(self) -> str | None:
+        return self.body.get("model")
+
+    def start(self) -> None:
+        signals.model_call_started.send(ModelCall, call=self)
+
+    def progress(self) -> None:
+        signals.model_call_progressed.send(ModelCall, call=self)
+
+    def finish(self, error: BaseException | None = None) -> None:
+        if self.duration is None:
+            self.duration, self.error = time.monotonic() - self._started, error
+            signals.model_call_finished.send_robust(ModelCall, call=self)
+
+
+def _hold_lease(call: ModelCall, **kwargs: Any) -> None:
+    if call.take:
+        call.take.check()  # A former holder pays for no more calls.
+        if settings().take_lease.enabled:
+            timeout = call.request.extensions.get("timeout", {}).get("read")
+            call.hold = Hold(call.take.lease, timeout or LONGEST_SILENCE)
+
+
+def _renew_lease(call: ModelCall, **kwargs: Any) -> None:
+    if call.take:
+        call.take.check()
+    if call.hold:
+        call.hold.progress()
+
+
+def _end_hold(call: ModelCall, **kwargs: Any) -> None:
+    if call.hold:
+        call.hold.end()
+
+
+signals.model_call_started.connect(_hold_lease)
+signals.model_call_progressed.connect(_renew_lease)
+signals.model_call_finished.connect(_end_hold)

@@ -1,0 +1,82 @@
+import json
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ObjectDoesNotExist
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+
+from ... import status
+from ...conf import settings
+from ...durations import seconds
+from ...exceptions import FleetError
+from ...space.faces import block
+from ...space.link import Address, BlockingLink
+from ...trust import tokens
+
+
+class Command(BaseCommand):
+    help = "Shows and manages the agent fleet."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        show = actions.add_parser("status", help="List processes, handlers and backlogs.")
+        show.add_argument("--json", action="store_true", help="Print JSON.")
+        token = actions.add_parser("token", help="Print a new bearer token for a user.")
+        token.add_argument("user", help="The user's login name.")
+        token.add_argument("--name", default="", help="What the token is for.")
+        token.add_argument("--expires", help="Its lifetime, such as 30d. By default it never expires.")
+        purge = actions.add_parser("purge", help="Delete everything that the group has in Redis.")
+        purge.add_argument("--no-input", action="store_true", help="Do not ask first.")
+
+    def handle(self, *args: Any, action: str, **options: Any) -> None:
+        try:
+            getattr(self, f"_{action}")(options)
+        except FleetError as error:
+            raise CommandError(error) from error
+
+    def _status(self, options: dict[str, Any]) -> None:
+        found = status.snapshot()
+        if options["json"]:
+            self.stdout.write(json.dumps(found, indent=2))
+            return
+        self.stdout.write(f"Group {found['group']} on {found['redis']}\n\n")
+        if not found["processes"]:
+            self.stdout.write("No worker is running. Start one: celery -A workers worker\n\n")
+        self._table(found["processes"], ["node", "host", "pid", "takes", "draining"])
+        self._table(found["handlers"], ["agent", "method", "space", "type", "state", "processes", "waiting"])
+        self.stdout.write(f"Dead letters: {found['dead_letters']}\nIn the outbox: {found['outbox']}")
+
+    def _table(self, rows: list[dict[str, Any]], columns: list[str]) -> None:
+        if rows:
+            lines = [[name.upper() for name in columns], *([str(row[name]) for name in columns] for row in rows)]
+            widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+            for line in lines:
+                self.stdout.write("  ".join(map(str.ljust, line, widths)).rstrip())
+            self.stdout.write("")
+
+    def _token(self, options: dict[str, Any]) -> None:
+        try:
+            user = get_user_model()._default_manager.get_by_natural_key(options["user"])
+        except ObjectDoesNotExist:
+            raise CommandError(f"There is no user {options['user']!r}.") from None
+        if not user.is_active:
+            raise CommandError(f"User {options['user']!r} is not active, so a token would not work.")
+        if len(options["name"]) > 100:
+            raise CommandError("--name is at most 100 characters.")
+        lifetime = None if options["expires"] is None else seconds(options["expires"], "--expires")
+        self.stdout.write(tokens.issue(user, options["name"], lifetime))
+
+    def _purge(self, options: dict[str, Any]) -> None:
+        group = settings().group
+        link = BlockingLink(Address(settings().redis_url, group))
+        question = f"This deletes every task and result of group {group!r} on {link.address}. Type its name: "
+        if not options["no_input"] and input(question).strip() != group:
+            raise CommandError("Nothing was deleted.")
+        cursor, total = b"0", 0
+        while True:
+            cursor, deleted = block(link.call("purge", {"cursor": cursor}))
+            total += deleted
+            if cursor == b"0":
+                break
+        link.close()
+        self.stdout.write(f"Deleted {total} keys.")

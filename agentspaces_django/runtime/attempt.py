@@ -1,0 +1,106 @@
+"""One run of a handler, from the entry's JSON to the outcome that is reported."""
+
+import asyncio
+import inspect
+import logging
+import random
+import traceback
+from typing import Any
+
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
+
+from .. import signals
+from ..agents.registry import Agent, Handler
+from ..agents.returns import outputs
+from ..durations import seconds
+from ..exceptions import Fail, InvalidInput, Retry
+from ..space.takes import Completion, Failure, Release
+from . import database
+from .reporter import Outcome
+from .take import Take, running
+
+logger = logging.getLogger(__name__)
+
+FIRST_BACKOFF = 1.0
+LONGEST_BACKOFF = 60.0
+
+
+class Attempt:
+    def __init__(self, agent: Agent, handler: Handler, take: Take, payload: bytes) -> None:
+        self.take = take
+        self.task: asyncio.Task[None] | None = None
+        self._agent = agent
+        self._handler = handler
+        self._payload = payload
+
+    def run(self) -> Outcome:
+        """Runs a `def` handler."""
+        try:
+            try:
+                database.refresh()
+                return self._completion(self._call())
+            finally:
+                database.refresh()
+        except BaseException as error:
+            return self._release(error)
+
+    async def arun(self) -> Outcome:
+        """Runs an `async def` handler. Like an ASGI request, it gets a thread of its own for the ORM."""
+        try:
+            async with ThreadSensitiveContext():  # type: ignore[no-untyped-call]
+                try:
+                    if self._agent.instance is None:
+                        await sync_to_async(self._agent.instantiate)()
+                    return self._completion(await self._call())
+                finally:
+                    if database.has_thread():
+                        await sync_to_async(database.close)()
+        except BaseException as error:
+            return self._release(error)
+
+    def _call(self) -> Any:
+        running.set(self.take)
+        if signals.take_started.receivers:
+            signals.take_started.send(Take, take=self.take)
+        instance = self._agent.instance
+        if instance is None:
+            instance = self._agent.instantiate()
+        entry, self._payload = self._handler.input.decode(self._payload), b""
+        return getattr(instance, self._handler.lane.method)(entry)
+
+    def _completion(self, returned: object) -> Completion:
+        handler, take = self._handler, self.take
+        if inspect.iscoroutine(returned):
+            returned.close()
+            raise Fail(f"{handler.lane.name} returned a coroutine. Await it, in a handler that is async def.")
+        try:
+            drafts = outputs(
+                returned,
+                take.claim,
+                take.header,
+                handler.lane,
+                handler.result_space,
+                own_output=handler.own_output,
+            )
+        except InvalidInput as error:
+            raise Fail(f"The result of {handler.lane.name} was refused. {error}") from error
+        return Completion(take.claim, drafts)
+
+    def _release(self, error: BaseException) -> Release:
+        take = self.take
+        if take.over:
+            return Release(take.claim, "return")
+        delay = min(FIRST_BACKOFF * 2 ** min(take.attempt - 1, 16), LONGEST_BACKOFF) * random.uniform(0.5, 1)
+        if isinstance(error, Retry) and error.after is not None:
+            try:
+                delay = seconds(error.after, "after", allow_zero=True)
+            except InvalidInput as bad_delay:
+                error = bad_delay
+        signals.take_failed.send_robust(Take, take=take, error=error)
+        trace = "".join(traceback.format_exception(error))
+        if isinstance(error, Fail):
+            logger.warning("%r failed for good: %s", take, error.reason)
+            return Release(take.claim, "fail", 0, Failure(str(error.reason), str(error.reason), trace))
+        logger.log(logging.INFO if isinstance(error, Retry) else logging.ERROR, "%r raised", take, exc_info=error)
+        reason = "".join(traceback.format_exception_only(error)).strip()
+        return Release(take.claim, "retry", delay, Failure(reason, f"it raised {type(error).__name__}", trace))

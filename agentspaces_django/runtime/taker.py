@@ -1,0 +1,98 @@
+"""Feeds one handler from its lane."""
+
+import asyncio
+import logging
+import time
+
+from ..agents.registry import Agent, Handler
+from ..conf import settings
+from ..exceptions import EntryRejected, RedisUnavailable
+from ..space.batcher import MOST_ITEMS
+from ..space.faces import AWAITING
+from ..space.lanes import Claim
+from ..space.store import Store
+from ..space.takes import Release, rejection
+from .attempt import Attempt
+from .ledger import Ledger
+from .slots import Slots
+from .take import Take
+
+logger = logging.getLogger(__name__)
+
+# Claims start small and double, so that every process that wakes for a burst gets a share of it.
+FIRST_CLAIM = 2
+RECHECK = 30.0
+
+
+class Taker:
+    def __init__(self, store: Store, ledger: Ledger, agent: Agent, handler: Handler) -> None:
+        self._store = store
+        self._ledger = ledger
+        self._agent = agent
+        self._handler = handler
+        self._alarm = AWAITING.alarm()
+        self._work_waits = True
+        self._restricted = False
+        self.slots = Slots(handler.concurrency, self._on_free)
+        self.claiming = False
+        # While the process drains, "children" takes only what its own waiting handlers may depend on.
+        self.intake = "all"
+
+    def stir(self, note: object = None) -> None:
+        self._work_waits = True
+        self._alarm.set()
+
+    def _on_free(self) -> None:
+        if self._work_waits or self._restricted:
+            self._alarm.set()
+
+    async def run(self) -> None:
+        listener, bell = self._store.listener, f"topic:{self._handler.lane.topic}"
+        listener.on(bell, self.stir)
+        size = FIRST_CLAIM
+        try:
+            while True:
+                # Past the limit of waiting handlers, only child tasks are taken: they are what ends a wait.
+                restrict = self.intake == "children" or self.slots.waiting >= settings().worker.max_waiting
+                self._work_waits |= self._restricted and not restrict
+                self._restricted = restrict
+                if self._work_waits and self.slots.free > 0 and listener.connected and self.intake != "none":
+                    more = await self._claim(min(size, self.slots.free))
+                    size = min(size * 2, MOST_ITEMS) if more else FIRST_CLAIM
+                elif not await self._alarm.wait(RECHECK):
+                    self._work_waits = True
+        finally:
+            listener.off(bell, self.stir)
+
+    async def _claim(self, count: int) -> bool:
+        handler, started = self._handler, time.monotonic()
+        self._work_waits, self.claiming, more = False, True, True
+        self.slots.reserve(count)
+        try:
+            claims, more = await handler.lane.claim(
+                self._store, count, handler.lease, handler.attempts, nested_only=self._restricted, persist=True
+            )
+            for claim in claims:
+                await self._begin(claim, started)
+        except Exception as error:
+            if not isinstance(error, RedisUnavailable):
+                logger.exception("%s could not take work; trying again", handler.lane.name)
+            await asyncio.sleep(1)
+        finally:
+            self._work_waits |= more
+            self.claiming = False
+            self.slots.reserve(0)
+        return more
+
+    async def _begin(self, claim: Claim, claimed_at: float) -> None:
+        handler, reporter = self._handler, self._ledger.reporter
+        try:
+            header, _, payload, _ = await handler.lane.open(self._store, claim)
+            take = Take(claim, header, handler.lane.agent, handler.lease, claimed_at, self.slots, reporter)
+            attempt = Attempt(self._agent, handler, take, payload)
+            self._ledger.start(attempt, self.slots, is_async=handler.is_async)
+        except EntryRejected as error:
+            reporter.settle(rejection(claim, error))
+        except Exception:
+            logger.exception("Could not start task %s; giving it back", claim.id)
+            reporter.settle(Release(claim, "return", 1.0))

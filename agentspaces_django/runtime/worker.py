@@ -1,0 +1,146 @@
+"""The fleet's part of one worker process."""
+
+import asyncio
+import logging
+import os
+import socket
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from django.db.backends.signals import connection_created
+
+from ..agents.cards import card_of
+from ..agents.directory import publish
+from ..agents.registry import registry
+from ..conf import settings
+from ..exceptions import FleetError, RedisUnavailable
+from ..group import Group, prepare
+from ..space import events
+from ..space.faces import AWAITING
+from ..space.hub import hub
+from ..space.link import PATIENCE, TIMEOUT
+from . import database, outbox
+from .ledger import Ledger
+from .taker import Taker
+
+logger = logging.getLogger(__name__)
+
+CHORE_INTERVAL = 2.0
+
+
+class Worker:
+    def __init__(self, node: str, node_id: str) -> None:
+        """`node` is the Celery worker's name. `node_id` tells apart workers that were given one name."""
+        self._profile = {"node": node, "node_id": node_id, "host": socket.gethostname(), "pid": os.getpid()}
+        self._agents = registry().deployed()
+        self._deadline = float("inf")
+        self._stopping = asyncio.Event()
+        self._rejoin = asyncio.Event()
+
+    def start(self) -> None:
+        """Returns at once: Celery kills a pool process that is slow to start."""
+        connection_created.connect(database.track)
+        self._ended = asyncio.run_coroutine_threadsafe(self._run(), hub().loop)
+
+    def drain(self, timeout: float) -> None:
+        """Takes no new work, and gives back whatever has not finished in `timeout`."""
+        self._deadline = min(self._deadline, time.monotonic() + timeout)
+        hub().soon(self._stopping.set)
+
+    def join(self) -> None:
+        """Waits for the drain to end."""
+        try:
+            self._ended.result(max(self._deadline - time.monotonic(), 0) + PATIENCE + TIMEOUT)
+        except TimeoutError:
+            logger.warning("The fleet did not stop in time; other workers will take over its tasks")
+
+    async def _run(self) -> None:
+        group = await prepare(AWAITING)
+        store = group.awaiting
+        ledger = Ledger(store)
+        takers = [Taker(store, ledger, agent, each) for agent in self._agents for each in agent.handlers]
+        store.listener.on("drain", self._hear_drain)
+
+        def forgotten() -> None:
+            ledger.audit()
+            self._rejoin.set()
+
+        group.presence.on_forgotten = forgotten
+        serving = hub().spawn(self._serve(group, takers))
+        await self._stopping.wait()
+        group.presence.describe(draining=True)
+        await self._finish(ledger, takers)
+        serving.cancel()
+        ledger.abandon()
+        with suppress(RedisUnavailable):
+            await group.presence.leave()
+
+    def _hear_drain(self, note: Any) -> None:
+        if note is not None:
+            self.drain(note / 1000)
+
+    async def _serve(self, group: Group, takers: list[Taker]) -> None:
+        self._profile |= {"started": time.time()}
+        await _persist("join the fleet", lambda: self._join(group))
+        group.presence.start()
+        logger.info("Fleet agents ready: %s", ", ".join(agent.name for agent in self._agents) or "none")
+        async with asyncio.TaskGroup() as tasks:
+            for taker in takers:
+                tasks.create_task(taker.run())
+            tasks.create_task(self._stay_joined(group))
+            while True:
+                await _persist("do the fleet's housekeeping", lambda: _chores(group))
+                await asyncio.sleep(CHORE_INTERVAL)
+
+    async def _join(self, group: Group) -> None:
+        await group.awaiting.greet()
+        deck = await publish(group.awaiting, [card_of(agent) for agent in self._agents])
+        group.presence.describe(deck=deck, **self._profile)
+
+    async def _stay_joined(self, group: Group) -> None:
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._rejoin.wait(), min(3600, settings().retention.lanes / 4))
+            self._rejoin.clear()
+            await _persist("rejoin the fleet", lambda: self._join(group))
+
+    async def _finish(self, ledger: Ledger, takers: list[Taker]) -> None:
+        while True:
+            intake = "children" if any(taker.slots.waiting for taker in takers) else "none"
+            for taker in takers:
+                if taker.intake != intake:
+                    taker.intake = intake
+                    taker.stir()
+            if not (ledger or any(taker.claiming for taker in takers)) or time.monotonic() >= self._deadline:
+                return
+            await asyncio.sleep(0.02)
+
+
+async def _persist(purpose: str, work: Callable[[], Awaitable[None]]) -> None:
+    reported = ""
+    while True:
+        try:
+            return await work()
+        except Exception as error:
+            if str(error) != reported:
+                reported = str(error)
+                logger.error("Could not %s: %s", purpose, error, exc_info=not isinstance(error, FleetError))
+            await asyncio.sleep(0.2 if isinstance(error, RedisUnavailable) else CHORE_INTERVAL)
+
+
+def _relay_outbox() -> None:
+    try:
+        outbox.relay()
+    finally:
+        database.close()
+
+
+async def _chores(group: Group) -> None:
+    store = group.awaiting
+    trees = await store.link.call("chores", {"interval": round(CHORE_INTERVAL * 900)}, persist=True)
+    if trees is not None:
+        for tree in trees:
+            await events.compact(store, tree.decode())
+        await asyncio.to_thread(_relay_outbox)

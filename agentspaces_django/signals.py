@@ -1,0 +1,17 @@
+"""Django signals. Receivers run where the event happens, which may be an event loop: keep them quick."""
+
+from django.dispatch import Signal
+
+# Each sends `call`, a ModelCall.
+model_call_started = Signal()
+model_call_progressed = Signal()
+model_call_finished = Signal()
+
+# Sends `added` and `removed`, sorted lists of tool names, and `names`, the whole set.
+fleet_tools_changed = Signal()
+
+# Each sends `take`. take_failed adds `error`. take_completed follows the commit.
+take_started = Signal()
+take_completed = Signal()
+take_failed = Signal()
+take_lost = Signal()

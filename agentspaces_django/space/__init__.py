@@ -1,0 +1,1 @@
+"""The tuple space on Redis. It knows no ORM and no LLM."""

@@ -1,0 +1,111 @@
+"""Entry classes, and their JSON."""
+
+import dataclasses
+import re
+from functools import cache, cached_property
+from typing import Any
+
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import from_json, to_json
+
+from ..exceptions import InvalidInput
+from .names import check_name
+
+MAX_BYTES = 32 * 1024 * 1024
+
+_known: dict[str, "EntryType"] = {}
+
+
+def is_entry_class(cls: object) -> bool:
+    return isinstance(cls, type) and (issubclass(cls, BaseModel) or dataclasses.is_dataclass(cls))
+
+
+def describe(error: ValidationError) -> str:
+    """A validation error on one line, naming the fields and none of their values."""
+    problems = (f"{'.'.join(map(str, e['loc'])) or 'input'}: {e['msg']}" for e in error.errors()[:10])
+    return "; ".join(problems)
+
+
+def check_size(payload: bytes, what: str) -> bytes:
+    if len(payload) > MAX_BYTES:
+        raise InvalidInput(
+            f"{what} is {len(payload) / 2**20:.1f} MiB as JSON, over the limit of 32 MiB. "
+            f"Store the data elsewhere and send a reference to it."
+        )
+    return payload
+
+
+def encode_value(value: object, what: str) -> bytes:
+    """JSON for something that is not an entry."""
+    try:
+        payload = to_json(value)
+        from_json(payload)  # The parser's limit on nesting is the lower one.
+    except ValueError as error:
+        raise InvalidInput(f"{what} cannot be stored as JSON: {error}") from None
+    return check_size(payload, what)
+
+
+def _has_secret(schema: object) -> bool:
+    if isinstance(schema, dict):
+        return schema.get("writeOnly") is True or any(map(_has_secret, schema.values()))
+    return isinstance(schema, list) and any(map(_has_secret, schema))
+
+
+class EntryType:
+    """A pydantic model or dataclass. Fields travel under their names, whatever aliases they have."""
+
+    def __init__(self, cls: type) -> None:
+        self.cls = cls
+        # A subclass is a type of its own, so the override is not inherited.
+        name = vars(cls).get("__entry_type__") or re.sub(r"\W+", "_", cls.__name__).rstrip("_")
+        self.name = check_name(name, "type")
+        try:
+            self._adapter: TypeAdapter[Any] = TypeAdapter(cls)
+            self.schema = self._adapter.json_schema(by_alias=False)
+        except PydanticUserError as error:
+            raise InvalidInput(f"{self.name} cannot be stored as JSON: {error.message}") from None
+        if _has_secret(self.schema):
+            raise InvalidInput(
+                f"{self.name} has a secret field, which would be stored as asterisks. "
+                f"Use str or bytes: entries are encrypted."
+            )
+
+    @cached_property
+    def path(self) -> str:
+        return f"{self.cls.__module__}.{self.cls.__qualname__}"
+
+    def encode(self, entry: object) -> bytes:
+        """The entry's JSON, which is known to decode again."""
+        try:
+            # Dumping straight to JSON would turn NaN and infinity into null.
+            fields = self._adapter.serializer.to_python(
+                entry, mode="json", by_alias=False, round_trip=True, warnings=False
+            )
+            payload = to_json(fields)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise InvalidInput(f"This {self.name} cannot be stored as JSON: {error}") from None
+        self.decode(check_size(payload, f"This {self.name}"))
+        return payload
+
+    def decode(self, payload: bytes) -> Any:
+        try:
+            return self._adapter.validator.validate_json(payload, by_alias=False, by_name=True)
+        except ValidationError as error:
+            raise InvalidInput(f"This is not a valid {self.name}: {describe(error)}") from None
+
+
+@cache
+def entry_type(cls: type) -> EntryType:
+    if not is_entry_class(cls):
+        raise InvalidInput(
+            f"An entry is a pydantic model or a dataclass, and {getattr(cls, '__name__', cls)!s} is neither."
+        )
+    described = EntryType(cls)
+    _known.setdefault(described.name, described)
+    return described
+
+
+def decode(type_name: str, payload: bytes) -> Any:
+    """An instance of the class of that name if this process has used one, and plain JSON data if not."""
+    known = _known.get(type_name)
+    return known.decode(payload) if known else from_json(payload)

@@ -1,0 +1,191 @@
+"""`tags` and `where`. Redis cannot read entries, so filters run here."""
+
+import operator
+import re
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from pydantic_core import from_json
+
+from ..exceptions import InvalidInput, choices
+
+Tags = str | Iterable[str] | Mapping[str, object] | None
+Where = str | Iterable[str] | None
+Schema = dict[str, Any]
+
+MAX_TAGS = 64
+MAX_TAG_LENGTH = 1024
+
+_ITEM = r"""(?:"[^"]*"|'[^']*'|[^,"'=<>\[\]()\s][^,=<>\[\]()]*?)"""
+_CLAUSE = re.compile(
+    rf"""\s*(?P<field>\w+(?:\.\w+)*)
+    (?: \s*(?P<op>==|!=|<=|>=|=|<|>)\s*(?P<value>{_ITEM})
+      | \s+(?i:in)(?:\s+|(?=[\[(]))[\[(]?\s*(?P<values>{_ITEM}(?:\s*,\s*{_ITEM})*)(?:\s*,)?\s*[\])]? )
+    (?:\s*$|\s+(?i:and)\s+(?=\S))""",
+    re.VERBOSE,
+)
+_LISTED = re.compile(rf"\s*({_ITEM})\s*(?:,|$)")
+_ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_ABSENT = object()
+
+
+def _parse_tags(tags: Tags) -> dict[str, str | None]:
+    if tags is None:
+        return {}
+    parsed: dict[str, str | None] = {}
+    if isinstance(tags, Mapping):
+        parsed = {name: None if value is None else str(value) for name, value in tags.items()}
+    elif isinstance(tags, Iterable):
+        for text in tags.split(",") if isinstance(tags, str) else tags:
+            name, equals, value = str(text).partition("=")
+            parsed[name.strip()] = value.strip() if equals else None
+    else:
+        raise InvalidInput(f"tags={tags!r} is not valid. Give a dict, or text such as 'k=v' or 'k'.")
+    if len(parsed) > MAX_TAGS:
+        raise InvalidInput(f"{len(parsed)} tags are over the limit of {MAX_TAGS}.")
+    for name, content in parsed.items():
+        if not isinstance(name, str) or not re.fullmatch(r"[\w.:/\-]{1,200}", name):
+            raise InvalidInput(f"{name!r} is not a valid tag name. Tags are written 'k=v' or 'k'.")
+        if content and (len(content) > MAX_TAG_LENGTH or re.search(r"[\ud800-\udfff]", content)):
+            raise InvalidInput(f"Tag {name!r} must be Unicode text of at most {MAX_TAG_LENGTH} characters.")
+    return parsed
+
+
+def entry_tags(tags: Tags) -> dict[str, str]:
+    """Tags as an entry carries them. A bare name has the value ''."""
+    return {name: value or "" for name, value in _parse_tags(tags).items()} if tags else {}
+
+
+def _alternatives(schema: Schema, root: Schema) -> list[Schema]:
+    if "$ref" in schema:
+        return _alternatives(root["$defs"][schema["$ref"].rpartition("/")[2]], root)
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return [each for option in options for each in _alternatives(option, root)]
+    return [schema]
+
+
+def _field_schemas(path: list[str], root: Schema) -> list[Schema]:
+    schemas = _alternatives(root, root)
+    for name in path:
+        fields = {key: value for schema in schemas for key, value in schema.get("properties", {}).items()}
+        free = [schema.get("additionalProperties") for schema in schemas if schema] or [True]
+        found = fields.get(name, next(filter(None, free), None))
+        if found is None:
+            raise ValueError(f"there is no field {name!r}. {choices(name, fields)}")
+        schemas = _alternatives(found if isinstance(found, dict) else {}, root)
+    return schemas
+
+
+def _number(value: object) -> Decimal:
+    try:
+        return Decimal(str(value))
+    except ArithmeticError:
+        raise ValueError(f"{value!r} is not a number.") from None
+
+
+def _moment(value: object) -> datetime:
+    moment = datetime.fromisoformat(str(value))
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _truth(value: object) -> bool:
+    if str(value).lower() not in ("true", "false"):
+        raise ValueError(f"{value!r} is not true or false.")
+    return str(value).lower() == "true"
+
+
+def _untyped(value: object) -> object:
+    return _number(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+def _reader(schemas: list[Schema]) -> Callable[[Any], Any]:
+    """What makes a field's JSON values comparable."""
+    types = {schema.get("type") for schema in schemas} - {"null"}
+    if types & {"array", "object"}:
+        raise ValueError("only text, numbers, booleans and dates can be compared.")
+    if any(schema.get("format") == "date-time" for schema in schemas):
+        return _moment
+    # A Decimal's schema allows a number, or a string of digits.
+    if types <= {"integer", "number"} or ("number" in types and any("pattern" in s for s in schemas)):
+        return _number
+    if types == {"boolean"}:
+        return _truth
+    return str if types == {"string"} else _untyped
+
+
+class _Clause:
+    def __init__(self, match: re.Match[str], schema: Schema) -> None:
+        self._path = match["field"].split(".")
+        self._op = match["op"]
+        schemas = _field_schemas(self._path, schema)
+        self._read = _reader(schemas)
+        texts = [match["value"]] if self._op else _LISTED.findall(match["values"])
+        self._values = [self._literal(text) for text in texts]
+        if all("enum" in each or each.get("type") == "null" for each in schemas) and self._op not in _ORDER:
+            allowed = [self._read(value) for each in schemas for value in each.get("enum", ())]
+            for value in self._values:
+                if value is not None and value not in allowed:
+                    raise ValueError(f"the field is never {value!r}. {choices(value, map(str, allowed))}")
+
+    def _literal(self, text: str) -> object:
+        if text[0] in "'\"":
+            return self._read(text[1:-1])
+        if text in ("null", "None"):
+            return None
+        if self._read is _untyped and re.fullmatch(r"true|false|-?(0|[1-9]\d*)(\.\d+)?", text.lower()):
+            return _untyped(from_json(text.lower()))
+        return self._read(text)
+
+    def matches(self, data: object) -> bool:
+        for name in self._path:
+            data = data.get(name, _ABSENT) if isinstance(data, dict) else _ABSENT
+        try:
+            value = None if data is None or data is _ABSENT else self._read(data)
+            if self._op in _ORDER:
+                return bool(_ORDER[self._op](value, self._values[0]))  # type: ignore[arg-type]
+        except (ValueError, TypeError, ArithmeticError):
+            return self._op == "!="
+        return (value in self._values) != (self._op == "!=")
+
+
+class Filter:
+    """Conditions that must all hold. `schema` is the entry type's, and decides how values compare."""
+
+    def __init__(self, schema: Schema, tags: Tags = None, where: Where = None) -> None:
+        self.tags = _parse_tags(tags)
+        if isinstance(where, Mapping) or not isinstance(where, Iterable | None):
+            raise InvalidInput(f"where={where!r} is not valid. Give text such as 'size > 3', or a list of it.")
+        self.where = [where] if isinstance(where, str) else [str(text) for text in where or ()]
+        self._clauses = [clause for text in self.where for clause in self._parse(text, schema)]
+
+    @staticmethod
+    def _parse(text: str, schema: Schema) -> list[_Clause]:
+        clauses: list[_Clause] = []
+        at = 0
+        while at < len(text) or not clauses:
+            match = _CLAUSE.match(text, at)
+            if not match:
+                raise InvalidInput(
+                    f"where={text!r} is not 'field OP value', with OP one of = != < <= > >= in. "
+                    f"Join clauses with 'and', and quote a value that holds , = < > or brackets."
+                )
+            try:
+                clauses.append(_Clause(match, schema))
+            except ValueError as error:
+                raise InvalidInput(f"where={text!r} cannot apply to {match['field']!r}: {error}") from None
+            at = match.end()
+        return clauses
+
+    def __bool__(self) -> bool:
+        return bool(self.tags or self.where)
+
+    def matches_tags(self, tags: Mapping[str, str]) -> bool:
+        return all(name in tags and value in (None, tags[name]) for name, value in self.tags.items())
+
+    def matches_payload(self, payload: bytes) -> bool:
+        if not self._clauses:
+            return True
+        data = from_json(payload)
+        return all(clause.matches(data) for clause in self._clauses)

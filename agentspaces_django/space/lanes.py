@@ -1,0 +1,137 @@
+"""A lane is the way entries reach one handler, or one kind of raw take."""
+
+import os
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from ..exceptions import EntryRejected
+from . import names
+from .envelope import Header, Opened
+from .filters import Filter
+from .store import Store
+
+PAGE = 200
+
+# Redis enforces write leases by its own clock. The signed expiry, by the writer's, only stops replays.
+CLOCK_ALLOWANCE = 300.0
+
+
+def has_lapsed(header: Header) -> bool:
+    return header.expires is not None and header.expires + CLOCK_ALLOWANCE < time.time()
+
+
+class Claim(NamedTuple):
+    id: str
+    token: str
+    attempt: int
+    envelope: bytes
+
+
+@dataclass(frozen=True)
+class Lane:
+    space: str
+    type: str
+    filter: Filter
+    agent: str = ""  # peer/name; a raw take has none.
+    method: str = ""
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.agent}.{self.method}"
+
+    @cached_property
+    def topic(self) -> str:
+        return names.topic(self.space, self.type)
+
+    @cached_property
+    def addresses(self) -> tuple[str, ...]:
+        """The values of `to` that mean this lane's agent."""
+        return (self.agent, self.agent.partition("/")[2]) if self.agent else ()
+
+    @cached_property
+    def sifted(self) -> str:
+        """The queue of entries that passed the filter. A changed filter has a new one, and sifts afresh."""
+        if not self.filter:
+            return ""
+        identity = repr((self.name, sorted(self.filter.tags.items()), self.filter.where))
+        return names.sifted_queue(self.topic, sha256(identity.encode()).hexdigest()[:16])
+
+    @cached_property
+    def queues(self) -> list[str]:
+        if self.sifted:
+            return [self.sifted]
+        return [self.topic, *(names.addressed_queue(self.topic, to) for to in self.addresses)]
+
+    def accepts(self, header: Header) -> bool:
+        """Whether an entry is meant for this lane, going by all but its payload."""
+        return (
+            header.space == self.space
+            and header.type == self.type
+            and (header.to is None or header.to in self.addresses)
+            and header.echo != self.name
+            and (not self.filter.tags or self.filter.matches_tags(header.tags))
+        )
+
+    async def wants(self, store: Store, opened: Opened) -> bool:
+        if not self.accepts(opened.header):
+            return False
+        return not self.filter.where or self.filter.matches_payload((await store.fill(opened)).payload)
+
+    async def open(self, store: Store, claim: Claim) -> Opened:
+        """The claimed entry, once it is known to be authentic and in the right queue."""
+        opened = await store.open(claim.id, claim.envelope)
+        if not (self.accepts(opened.header) and self.filter.matches_payload(opened.payload)):
+            raise EntryRejected("it was not written for this handler")
+        if has_lapsed(opened.header):
+            raise EntryRejected("its signed expiry has passed")
+        return opened
+
+    async def claim(
+        self,
+        store: Store,
+        count: int,
+        lease: float,
+        attempts: int,
+        *,
+        nested_only: bool = False,
+        persist: bool = False,
+    ) -> tuple[list[Claim], bool]:
+        """Takes up to `count` entries, and says whether more may wait. If not, the topic's bell is armed."""
+        unsifted = await self._sift(store) if self.sifted else False
+        token = os.urandom(12).hex()
+        args = {
+            "topic": self.topic,
+            "queues": self.queues,
+            "lane": self.name,
+            "sifted": bool(self.sifted),
+            "nested_only": nested_only,
+            "count": count,
+            "lease": round(lease * 1000),
+            "attempts": attempts,
+            "token": token,
+            "holder": store.listener.process,
+            "agent": self.agent,
+            "keep": store.keep,
+        }
+        more, rows = await store.link.call("claim", args, persist=persist)
+        claims = [Claim(entry_id.decode(), token, attempt, envelope) for entry_id, attempt, envelope in rows]
+        return claims, bool(more) or unsifted
+
+    async def _sift(self, store: Store) -> bool:
+        """Runs the filter over the next page of the topic's log. True if more of the log remains."""
+        args = {"topic": self.topic, "sifted": self.sifted, "limit": PAGE, "waiter": store.listener.process}
+        more, rows = await store.link.call("scan", args)
+        passed = [row[0] for row in rows if await self._passes(store, row)]
+        if rows:
+            args = {"sifted": self.sifted, "ids": passed, "cursor": rows[-1][1], "keep": store.keep}
+            await store.link.call("admit", args)
+        return bool(more)
+
+    async def _passes(self, store: Store, row: list[Any]) -> bool:
+        try:
+            return await self.wants(store, await store.open(row[0].decode(), row[3], whole=False))
+        except (EntryRejected, ValueError):
+            return True  # Claiming it makes it a dead letter, with the reason.

@@ -1,0 +1,108 @@
+"""The one subscription of a process. It carries every wake-up, and shows the group that the process lives."""
+
+import asyncio
+import logging
+import math
+import os
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgpack
+from redis.exceptions import RedisError
+
+from .hub import hub
+from .link import TIMEOUT, Address
+
+logger = logging.getLogger(__name__)
+
+Callback = Callable[[Any], None]
+
+PING_INTERVAL = 5.0
+
+
+class Listener:
+    def __init__(self, address: Address) -> None:
+        self.process = os.urandom(8).hex()
+        self.connected = False
+        self.reconnected_at = -math.inf
+        self._address = address
+        self._bells: dict[str, list[Callback]] = {}
+        self._lock = threading.RLock()
+        self._started = False
+        self._task: asyncio.Task[None] | None = None
+        self._socket: int | None = None
+
+    def on(self, bell: str, callback: Callback) -> None:
+        """Calls `callback` on the hub with the bell's note, and with None whenever notes may have been missed."""
+        with self._lock:
+            self._bells.setdefault(bell, []).append(callback)
+            if not self._started:
+                self._started = True
+                hub().soon(self._start)
+
+    def off(self, bell: str, callback: Callback) -> None:
+        with self._lock:
+            callbacks = self._bells[bell]
+            callbacks.remove(callback)
+            if not callbacks:
+                del self._bells[bell]
+
+    def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    def disown(self) -> None:
+        """In a forked child, lets go of the socket, which would otherwise make a dead parent look alive."""
+        if self._socket is not None:
+            with open(os.devnull, "rb") as nothing:
+                os.dup2(nothing.fileno(), self._socket, inheritable=False)
+
+    def _start(self) -> None:
+        self._task = hub().spawn(self._stay_subscribed())
+
+    def _ring(self, bell: str, note: object) -> None:
+        for callback in tuple(self._bells.get(bell, ())):
+            try:
+                callback(note)
+            except Exception:
+                logger.exception("Ignored a malformed wake-up for %s", bell)
+
+    async def _stay_subscribed(self) -> None:
+        first = True
+        while True:
+            connection = self._address.async_connection()
+            try:
+                async with asyncio.timeout(TIMEOUT):
+                    await connection.send_command("SSUBSCRIBE", self._address.channel(self.process))
+                    await connection.read_response()
+                self._socket = connection._writer.get_extra_info("socket").fileno()
+                self.connected = True
+                if not first:
+                    self.reconnected_at = time.monotonic()
+                    logger.warning("Reconnected to Redis at %s", self._address)
+                for bell in list(self._bells):
+                    self._ring(bell, None)
+                await self._receive(connection)
+            except (RedisError, OSError, ValueError, TypeError) as error:
+                if self.connected:
+                    logger.warning("Lost Redis at %s (%s); reconnecting", self._address, error)
+                else:
+                    await asyncio.sleep(0.2)
+            finally:
+                self.connected, self._socket, first = False, None, False
+                await connection.disconnect(nowait=True)
+
+    async def _receive(self, connection: Any) -> None:
+        pinged = False
+        while True:
+            message = await connection.read_response(timeout=PING_INTERVAL)
+            if message is None:
+                if pinged:
+                    raise TimeoutError("it stopped answering")
+                await connection.send_command("PING")
+            elif message[0] == b"smessage":
+                for bell, *note in msgpack.unpackb(message[2], raw=True):
+                    self._ring(bell.decode(), note[0] if note else None)
+            pinged = message is None

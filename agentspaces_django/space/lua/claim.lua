@@ -1,0 +1,76 @@
+-- Takes the oldest entries of a lane's queues under a lease and a fencing token.
+-- Args: topic, queues, lane, sifted (the lane has a filter), nested_only, count, lease, attempts,
+--       token, holder, agent, keep
+-- Returns: {1 if more may wait, {{id, attempt, envelope}, ...}}. With no more, the holder is woken for the next.
+--@include endings
+local claims, size = {}, 0
+local held = key.held .. args.holder
+
+local function hand_over(id, record)
+  local envelope = call('GET', key.envelope .. id) or ''
+  size = size + #envelope
+  table.insert(claims, {id, record.attempt, envelope})
+end
+
+if resent then
+  local pairs_held = call('HGETALL', held)
+  for i = 1, #pairs_held, 2 do
+    if pairs_held[i + 1] == args.token then hand_over(pairs_held[i], load(pairs_held[i])) end
+  end
+  if #claims > 0 then return {1, claims} end
+end
+
+local names = args.queues
+if not args.sifted then
+  for _, lane in ipairs(call('SMEMBERS', key.echoes .. args.topic)) do
+    if lane ~= args.lane then table.insert(names, echo_queue(args.topic, lane)) end
+  end
+end
+
+-- One more than is wanted is read from each queue, to learn whether more wait.
+local waiting, sources = {}, 0
+local function peek(queue)
+  local head = call('ZRANGE', queue, 0, args.count, 'WITHSCORES')
+  for i = 1, #head, 2 do table.insert(waiting, {head[i], head[i + 1], queue}) end
+  if #head > 0 then sources = sources + 1 end
+end
+for _, name in ipairs(names) do
+  peek(queue_key(name, true))
+  if not args.nested_only then peek(queue_key(name, false)) end
+end
+if sources > 1 then
+  table.sort(waiting, function(a, b) return tonumber(a[2]) < tonumber(b[2]) end)
+end
+
+local function start(id, record)
+  dequeue(id, record)
+  record.state, record.token, record.holder, record.agent = 'running', args.token, args.holder, args.agent
+  record.deadline, record.limit = now + args.lease, args.attempts
+  record.runs, record.attempt = (record.runs or 0) + 1, (record.spent or 0) + 1
+  set_timer(id, record.deadline)
+  call('HSET', held, id, args.token)
+  if record.runs > 1 then log_event(id, record, 'restarted') end
+  log_event(id, record, 'started')
+  save(id, record)
+  hand_over(id, record)
+end
+
+local seen = 0
+while seen < math.min(#waiting, args.count) and size < BUDGET do
+  seen = seen + 1
+  local id = waiting[seen][1]
+  local record = load(id)
+  if not record or record.state ~= 'queued' then
+    call('ZREM', waiting[seen][3], id)
+  elseif record.expires and record.expires <= now then
+    close(id, record, 'expired')
+  else
+    start(id, record)
+  end
+end
+
+-- Whoever holds work must be known, or its death would go unnoticed.
+if #claims > 0 then call('ZADD', key.processes, int(now), args.holder) end
+if seen < #waiting then return {1, claims} end
+arm('topic:' .. args.topic, args.holder)
+return {0, claims}

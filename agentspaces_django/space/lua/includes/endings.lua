@@ -1,0 +1,63 @@
+-- How takes and entries end.
+--@include queues
+
+-- Ends the current take against its holder's will.
+local function evict(id, record, why)
+  tell(record.holder, 'lost', {id, record.token, why})
+  record.token = nil
+end
+
+local function vacate(id, record)
+  if record.state == 'running' then
+    call('HDEL', key.held .. record.holder, id)
+  elseif record.state == 'queued' then
+    dequeue(id, record)
+  end
+  record.holder, record.deadline, record.emitted = nil, nil, nil
+end
+
+-- Gives an entry its final state. `note` goes to its waiters, to spare them a read.
+local function close(id, record, state, note)
+  local duration = state == 'failed' and args.keep.dead_letters or args.keep.results
+  local keep = int(duration)
+  vacate(id, record)
+  call('ZREM', key.timers, id)
+  call('ZREM', key.log .. record.topic, id)
+  record.state, record.queues = state, nil
+  log_event(id, record, state)
+  if state == 'failed' then
+    call('ZADD', key.dead, int(now + duration), id)
+  end
+  if record.streamed then
+    call('ZADD', key.compactions, int(now + args.keep.tokens), record.root or id)
+  end
+  if not record.root then
+    call('PEXPIRE', key.events .. id, keep)
+  elseif call('PTTL', key.events .. record.root) > 0 then
+    call('PEXPIRE', key.events .. record.root, keep, 'GT')
+  end
+  if record.parent_of then call('PEXPIRE', key.children .. id, keep) end
+  if record.blob then call('PEXPIRE', key.blob .. record.blob, keep) end
+  call('PEXPIRE', key.envelope .. id, keep)
+  call('SET', key.record .. id, cmsgpack.pack(record), 'PX', keep)
+  ring('end:' .. id, note)
+end
+
+-- Makes an entry claimable again, at its old position, after `delay`.
+local function reopen(id, record, delay)
+  if record.expires and record.expires <= now then return close(id, record, 'expired') end
+  vacate(id, record)
+  if delay > 0 then
+    record.state = 'delayed'
+    set_timer(id, math.min(now + delay, record.expires or math.huge))
+  else
+    set_timer(id, record.expires or record.review)
+    enqueue(id, record)
+  end
+  save(id, record)
+end
+
+local function spend_attempt(id, record, cause, delay)
+  record.spent, record.cause = (record.spent or 0) + 1, cause
+  if record.spent >= record.limit then close(id, record, 'failed') else reopen(id, record, delay) end
+end

@@ -1,0 +1,29 @@
+-- Every key and channel of a group. KEYS[1] is the group's prefix, which holds its hash tag.
+local prefix = KEYS[1]
+local key = {
+  meta = prefix .. 'meta',                -- hash: format, key fingerprint and housekeeping times
+  sequence = prefix .. 'sequence',        -- the last position handed out
+  timers = prefix .. 'timers',            -- zset: entry id by when it next needs attention
+  dead = prefix .. 'dead',                -- zset: dead letters by when they are dropped
+  compactions = prefix .. 'compactions',  -- zset: tree id by when its tokens are compacted
+  processes = prefix .. 'processes',      -- zset: process id by last heartbeat
+  profiles = prefix .. 'profiles',        -- hash: process id to what it says of itself
+  missing = prefix .. 'missing',          -- hash: process id to when its subscription vanished
+  decks = prefix .. 'decks',              -- zset: a deployment's agent cards by when it last ran
+
+  -- The rest are followed by a name.
+  record = prefix .. 'r:',                -- entry id: its state, see records.lua
+  envelope = prefix .. 'e:',              -- entry id: the signed, encrypted entry
+  blob = prefix .. 'blob:',               -- digest: hash of the pieces of a large payload
+  children = prefix .. 'children:',       -- entry id: set of the tasks it submitted
+  events = prefix .. 'v:',                -- tree id: zset of events by position
+  log = prefix .. 'log:',                 -- topic: zset of its unfinished entries by position
+  queue = prefix .. 'q:',                 -- queue name: zset of claimable entries by position
+  echoes = prefix .. 'echoes:',           -- topic: set of lanes that wrote to their own topic
+  cursor = prefix .. 'cursor:',           -- queue name: how far its filter has sifted the log
+  lanes = prefix .. 'lanes:',             -- topic: zset of "lane sifted-queue" by when it last ran
+  held = prefix .. 'held:',               -- process id: hash of entry id to fencing token
+  bell = prefix .. 'bell:',               -- bell name: set of processes to wake
+  chore = prefix .. 'chore:',             -- chore name: exists while it is not due
+  channel = prefix .. 'process:',         -- process id: its sharded pub/sub channel
+}

@@ -1,0 +1,46 @@
+-- A record is an entry's state, as one MessagePack map:
+--   state     queued, delayed, running, done, failed, cancelled or expired
+--   topic     "space:type"          position  its place in the topic
+--   queues    where it waits        root      the task its tree began with, if not itself
+--   expires   its write lease       review    when to drop it unless a handler wants it
+--   blob      its large payload     digest    of the input, for a keyed task
+--   echo      the lane that may not take it   nested    a handler submitted it
+--   runs      claims so far         spent     attempts used       limit     attempts allowed
+--   token, holder, agent, deadline, emitted   of the current take
+--   answers   ids of its outputs    error     sealed failure      cause     why the last take ended
+--   streamed  it has token events   parent_of it has children
+local OPEN = {queued = true, delayed = true, running = true}
+
+local function load(id)
+  local packed = call('GET', key.record .. id)
+  return packed and cmsgpack.unpack(packed)
+end
+
+local function save(id, record)
+  call('SET', key.record .. id, cmsgpack.pack(record))
+end
+
+local function holds(record, token)
+  return record and record.state == 'running' and record.token == token and record.deadline > now
+end
+
+-- What a former holder is told.
+local function loss(record)
+  return record and record.state == 'cancelled' and 'cancelled' or 'lost'
+end
+
+local function keep_at_least(name, duration)
+  if call('PEXPIRE', name, duration, 'NX') == 0 then call('PEXPIRE', name, duration, 'GT') end
+end
+
+-- One event log serves a whole tree of tasks, so one cursor can follow all of them.
+local function log_event(id, record, kind, data)
+  local tree, at = record.root or id, next_position()
+  local event = {at, record.root and id or '', kind, record.attempt or 0, record.agent or '', data}
+  call('ZADD', key.events .. tree, int(at), cmsgpack.pack(event))
+  if record.root then
+    local root = load(tree)
+    if not (root and OPEN[root.state]) then keep_at_least(key.events .. tree, int(args.keep.results)) end
+  end
+  ring('events:' .. tree)
+end

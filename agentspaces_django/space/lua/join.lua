@@ -1,0 +1,15 @@
+-- Publishes a deployment's agent cards, and marks its lanes as running.
+-- Args: deck (a sealed entry), lanes ({topic, lane, sifted queue or ''}, ...), keep
+--@include queues
+-- Cards outlive their lanes, so that a handler which has stopped collecting work can be shown.
+local remembered = args.keep.lanes * 4
+shelve(args.deck, int(remembered))
+call('ZADD', key.decks, int(now), args.deck.id)
+call('ZREMRANGEBYSCORE', key.decks, '-inf', int(now - remembered))
+for _, lane in ipairs(args.lanes) do
+  call('ZADD', key.lanes .. lane[1], int(now), lane[2] .. ' ' .. lane[3])
+  call('ZREMRANGEBYSCORE', key.lanes .. lane[1], '-inf', int(now - args.keep.lanes))
+  call('PEXPIRE', key.lanes .. lane[1], int(args.keep.lanes))
+  if lane[3] ~= '' then call('PEXPIRE', key.cursor .. lane[3], int(args.keep.lanes)) end
+end
+return 1

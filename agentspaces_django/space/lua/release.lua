@@ -1,0 +1,23 @@
+-- Ends takes without a result.
+-- Args: takes ({id, token, verdict, delay, error}, ...), keep. The verdict is
+--       return (no attempt is spent), retry (one is, and the last makes a dead letter) or fail (a dead letter now)
+-- Returns, for each take: ok, lost or cancelled
+--@include endings
+local function release(take)
+  local record = load(take.id)
+  if not holds(record, take.token) then
+    return resent and record and record.state ~= 'running' and record.token == take.token and 'ok' or loss(record)
+  end
+  record.error = take.error or record.error
+  if take.verdict == 'return' then
+    reopen(take.id, record, take.delay)
+  else
+    if take.verdict == 'fail' then record.limit = 0 end
+    spend_attempt(take.id, record, 'error', take.delay)
+  end
+  return 'ok'
+end
+
+local replies = {}
+for i, take in ipairs(args.takes) do replies[i] = release(take) end
+return replies

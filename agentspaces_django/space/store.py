@@ -1,0 +1,225 @@
+"""A group's entries in Redis, as seen through one face."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..exceptions import Misconfigured, SpaceFull
+from . import names
+from .batcher import Batcher, batches
+from .envelope import FORMAT, INLINE_LIMIT, PIECE_SIZE, Header, Opened, Sealed, seal, unseal, unseal_blob
+from .keyring import Keyring, UnknownSigner
+from .link import Link
+from .listener import Listener
+
+OPEN_STATES = frozenset({"queued", "delayed", "running"})
+
+
+@dataclass(slots=True)
+class Draft:
+    """An entry that is ready to be sealed and written."""
+
+    header: Header
+    payload: bytes
+    owed: bool = False  # It is a task, and waits however long that takes.
+    digest: str | None = None  # Of a keyed task's input.
+    token: str | None = None  # The fencing token of the take that writes it.
+    awaited: bool = False  # This process wants to hear of its end.
+
+
+class Record(NamedTuple):
+    """The state of an entry. Redis vouches for it; only the envelopes in it are signed."""
+
+    state: str
+    topic: str
+    position: int
+    attempt: int
+    agent: str
+    answers: list[str]
+    cause: str
+    error: bytes | None
+    digest: str | None
+    answer: bytes | None
+
+
+def weight(draft: Draft) -> int:
+    """Roughly the bytes that a draft adds to a script call."""
+    size = len(draft.payload)
+    return 1024 + (size if size <= INLINE_LIMIT else 0)
+
+
+def _record(row: list[Any]) -> Record:
+    state, topic, position, attempt, agent, answers, cause, error, digest, answer = row
+    return Record(
+        state.decode(),
+        topic.decode(),
+        position,
+        attempt,
+        agent.decode(),
+        [each.decode() for each in answers],
+        cause.decode(),
+        error,
+        digest and digest.decode(),
+        answer,
+    )
+
+
+class Store:
+    def __init__(self, link: Link, listener: Listener, keyring: Keyring, keep: dict[str, int]) -> None:
+        """`keep` holds the retention periods in milliseconds: results, dead_letters, tokens and lanes."""
+        self.link = link
+        self.face = link.face
+        self.listener = listener
+        self.keyring = keyring
+        self.keep = keep
+        self._writes = Batcher(self._write)
+        self._watches: Batcher[str, Record | None] = Batcher(self._watch)
+
+    async def greet(self) -> None:
+        """Refuses a Redis that would lose entries, or whose group this process could not read."""
+        where = f"Group {self.keyring.group!r} in Redis at {self.link.address}"
+        found = await self.link.call("greet", {"format": FORMAT, "fingerprint": self.keyring.fingerprint})
+        stored_format, fingerprint, limit, policy = (each.decode() for each in found)
+        if int(limit) and policy != "noeviction":
+            raise Misconfigured(
+                f"Redis at {self.link.address} evicts keys (maxmemory-policy {policy}), which would lose "
+                f"tasks. Set maxmemory-policy to noeviction, or give the fleet a Redis of its own."
+            )
+        if stored_format != str(FORMAT):
+            raise Misconfigured(f"{where} has format {stored_format}. Upgrade agentspaces-django.")
+        if fingerprint != self.keyring.fingerprint:
+            raise Misconfigured(
+                f"{where} is encrypted under another database's key. If another project uses it, set "
+                f"AGENTSPACES['GROUP'] to a name of your own. If you recreated the database, delete the "
+                f"group's old entries with `manage.py fleet purge`."
+            )
+
+    async def write(self, drafts: list[Draft]) -> Sequence[str]:
+        """Writes entries. Each reply is one of those listed in lua/write.lua."""
+        if len(drafts) == 1 and not self.face.blocking:
+            return [await self._writes.add(drafts[0])]
+        return await self._write(drafts)
+
+    async def _write(self, drafts: list[Draft]) -> list[str]:
+        replies = []
+        for batch in batches(drafts, weight):
+            replies += await self.write_sealed(batch, self.seal(batch))
+        return replies
+
+    def seal(self, drafts: Sequence[Draft]) -> list[Sealed]:
+        return seal(self.keyring, [(draft.header, draft.payload) for draft in drafts])
+
+    async def write_sealed(self, drafts: Sequence[Draft], sealed: Sequence[Sealed], *, cancelled: bool = False) -> list[str]:
+        entries, replies = [], {}
+        for index, (draft, each) in enumerate(zip(drafts, sealed, strict=True)):
+            if each.blob and not await self.stash(each, must_fit=True):
+                replies[index] = "full"
+            else:
+                entries.append(placement(draft, each))
+        args = {"entries": entries, "waiter": self.listener.process, "cancelled": cancelled, "keep": self.keep}
+        written = iter(await self.link.call("write", args))
+        return [replies.get(index) or next(written).decode() for index in range(len(drafts))]
+
+    def full(self) -> SpaceFull:
+        return SpaceFull(
+            f"Redis at {self.link.address} is over 90% of its maxmemory, so it accepts no new entries. "
+            f"Let workers catch up, shorten AGENTSPACES['RETENTION'], or give Redis more memory."
+        )
+
+    async def stash(self, sealed: Sealed, *, must_fit: bool = False, persist: bool = False) -> bool:
+        """Stores a large payload ahead of its entry. False when it must fit and does not."""
+        assert sealed.blob
+        for start in range(0, sealed.blob.size, PIECE_SIZE):
+            data = sealed.blob_data[start : start + PIECE_SIZE]
+            args = {"blob": sealed.blob.digest, "piece": start, "data": data}
+            if must_fit and not start:
+                args["room"] = sealed.blob.size
+            if not await self.link.call("stash", args, persist=persist):
+                return False
+        return True
+
+    async def open(self, entry_id: str, envelope: bytes, *, whole: bool = True) -> Opened:
+        """Verifies and decrypts an envelope. Unless `whole`, a large payload is left in Redis."""
+        try:
+            opened = unseal(self.keyring, entry_id, envelope)
+        except UnknownSigner:
+            await self.face.sync(self.keyring.reload_peers)
+            opened = unseal(self.keyring, entry_id, envelope)
+        return await self.fill(opened) if whole and opened.blob else opened
+
+    async def fill(self, opened: Opened) -> Opened:
+        """The entry with its payload, however large."""
+        if not opened.blob or opened.payload:
+            return opened
+        pieces = [
+            await self.link.call("fetch", {"blob": opened.blob.digest, "piece": start}) or b""
+            for start in range(0, opened.blob.size, PIECE_SIZE)
+        ]
+        return unseal_blob(self.keyring, opened, b"".join(pieces))
+
+    async def load(self, ids: Sequence[str], *, whole: bool = True) -> list[Opened | None]:
+        envelopes: list[bytes | None] = []
+        for batch in batches(ids):
+            envelopes += await self._all("load", batch, {})
+        return [
+            await self.open(entry_id, envelope, whole=whole) if envelope else None
+            for entry_id, envelope in zip(ids, envelopes, strict=True)
+        ]
+
+    async def poll(self, ids: Sequence[str], *, watch: bool = False) -> list[Record | None]:
+        """The record of each id. With `watch`, its `end:` bell will ring in this process."""
+        if watch and len(ids) == 1 and not self.face.blocking:
+            return [await self._watches.add(ids[0])]
+        return await (self._watch(ids) if watch else self._poll(ids, {}))
+
+    async def _watch(self, ids: Sequence[str]) -> list[Record | None]:
+        return await self._poll(ids, {"waiter": self.listener.process})
+
+    async def _poll(self, ids: Sequence[str], args: dict[str, Any]) -> list[Record | None]:
+        rows = []
+        for batch in batches(ids):
+            rows += await self._all("poll", batch, {"keep": self.keep, **args})
+        return [_record(row) if row else None for row in rows]
+
+    async def _all(self, script: str, ids: list[str], args: dict[str, Any]) -> list[Any]:
+        """Calls a script that may answer for only the first ids, until it has answered for all."""
+        rows: list[Any] = []
+        while len(rows) < len(ids):
+            rows += await self.link.call(script, {"ids": ids[len(rows) :], **args})
+        return rows
+
+    async def cancel(self, entry_id: str) -> bool:
+        """Cancels a task and its descendants. False if the task itself had already ended."""
+        cancelled, children = await self.link.call("cancel", {"ids": [entry_id], "keep": self.keep})
+        seen = set(children)
+        while children:
+            batch, children = children[:50], children[50:]
+            _, found = await self.link.call("cancel", {"ids": batch, "keep": self.keep})
+            children += set(found) - seen
+            seen.update(found)
+        return bool(cancelled)
+
+
+def placement(draft: Draft, sealed: Sealed) -> dict[str, Any]:
+    """A sealed entry as the scripts take it: the little that Redis must know in the clear."""
+    header = draft.header
+    entry: dict[str, Any] = {"id": header.id, "envelope": sealed.envelope}
+    if sealed.blob:
+        entry["blob"] = sealed.blob.digest
+    if not header.space:
+        return entry
+    entry["topic"] = topic = names.topic(header.space, header.type)
+    if header.to:
+        entry["queue"] = names.addressed_queue(topic, header.to)
+    if header.expires is not None:
+        entry["lease"] = round((header.expires - time.time()) * 1000)
+    if header.root:
+        entry["root"] = header.root
+    if header.echo:
+        entry["echo"] = header.echo
+    if not header.answers:
+        optional = {"parent": header.parent, "token": draft.token, "digest": draft.digest}
+        entry |= {name: value for name, value in optional.items() if value}
+        entry["owed"], entry["awaited"] = draft.owed, draft.awaited
+    return entry

@@ -1,0 +1,125 @@
+"""What the holder of a take can do. Each reply is 'ok', or why the take is over: 'lost' or 'cancelled'."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from pydantic_core import from_json, to_json
+
+from ..exceptions import EntryRejected, LeaseLost
+from .batcher import MOST_BYTES, MOST_ITEMS, batches
+from .envelope import Header, seal
+from .lanes import Claim
+from .store import Draft, Record, Store, placement, weight
+
+logger = logging.getLogger(__name__)
+
+MAX_OUTPUTS = 1000
+
+_FAILURE = "<failure>"
+_CAUSES = {
+    "lease": "its take lease ran out before the handler finished",
+    "death": "the process that held it died",
+}
+
+
+class Failure(NamedTuple):
+    reason: str
+    public: str  # The reason as outside callers see it: an exception's message may hold anything.
+    traceback: str = ""
+
+
+class Completion(NamedTuple):
+    claim: Claim
+    outputs: list[Draft]
+
+
+class Release(NamedTuple):
+    claim: Claim
+    verdict: Literal["return", "retry", "fail"]
+    delay: float = 0.0
+    failure: Failure | None = None
+
+
+def lease_lost(entry_id: str, why: str) -> LeaseLost:
+    if why == "cancelled":
+        return LeaseLost(f"Task {entry_id} was cancelled.")
+    return LeaseLost(f"The take of {entry_id} is over: its lease ran out, or it was completed or released.")
+
+
+def rejection(claim: Claim, error: EntryRejected) -> Release:
+    """Makes a dead letter of an entry that cannot be trusted."""
+    logger.warning("Entry %s was rejected: %s", claim.id, error)
+    reason = f"the entry was rejected, as {error}"
+    return Release(claim, "fail", 0, Failure(reason, reason))
+
+
+async def _settle(store: Store, script: str, takes: list[dict[str, Any]], persist: bool) -> list[str]:
+    replies = await store.link.call(script, {"takes": takes, "keep": store.keep}, persist=persist)
+    return [reply.decode() for reply in replies]
+
+
+def _completion_weight(completion: Completion) -> int:
+    return max(sum(map(weight, completion.outputs)), len(completion.outputs) * MOST_BYTES // MOST_ITEMS)
+
+
+async def complete(store: Store, completions: Sequence[Completion], *, persist: bool = False) -> list[str]:
+    replies = []
+    for batch in batches(completions, _completion_weight):
+        drafts = [draft for completion in batch for draft in completion.outputs]
+        sealed = store.seal(drafts)
+        for each in sealed:
+            if each.blob:
+                await store.stash(each, persist=persist)
+        placed = map(placement, drafts, sealed)
+        takes = [
+            {"id": claim.id, "token": claim.token, "outputs": [next(placed) for _ in outputs]}
+            for claim, outputs in batch
+        ]
+        replies += await _settle(store, "complete", takes, persist)
+    return replies
+
+
+def _clip(text: str, length: int) -> str:
+    """The start and end of `text`, as valid Unicode."""
+    if len(text) > length:
+        text = f"{text[: length // 2]} ... {text[-length // 2 :]}"
+    return text.encode(errors="replace").decode()
+
+
+def _seal_failure(store: Store, entry_id: str, failure: Failure) -> bytes:
+    payload = to_json([_clip(failure.reason, 1000), _clip(failure.public, 1000), _clip(failure.traceback, 8000)])
+    header = Header(f"{entry_id}!", "", _FAILURE, {}, answers=entry_id)
+    return seal(store.keyring, [(header, payload)])[0].envelope
+
+
+async def release(store: Store, releases: Sequence[Release], *, persist: bool = False) -> list[str]:
+    takes: list[dict[str, Any]] = []
+    for claim, verdict, delay, failure in releases:
+        takes.append({"id": claim.id, "token": claim.token, "verdict": verdict, "delay": round(delay * 1000)})
+        if failure:
+            takes[-1]["error"] = _seal_failure(store, claim.id, failure)
+    replies = []
+    for batch in batches(takes, lambda take: len(take.get("error", b""))):
+        replies += await _settle(store, "release", batch, persist)
+    return replies
+
+
+async def renew(store: Store, leases: Sequence[tuple[Claim, float]], *, persist: bool = False) -> list[str]:
+    """Makes each take last at least its duration from now."""
+    replies = []
+    for batch in batches(leases):
+        takes = [{"id": claim.id, "token": claim.token, "duration": round(s * 1000)} for claim, s in batch]
+        replies += await _settle(store, "renew", takes, persist)
+    return replies
+
+
+async def failure_of(store: Store, entry_id: str, record: Record) -> Failure:
+    """Why a failed task's last attempt ended."""
+    reason = _CAUSES.get(record.cause, "no reason was recorded")
+    if record.cause == "error" and record.error:
+        try:
+            return Failure(*from_json((await store.open(f"{entry_id}!", record.error)).payload))
+        except EntryRejected as error:
+            reason = f"the recorded reason was rejected, as {error}"
+    return Failure(reason, reason)

@@ -1,0 +1,1 @@
+"""What callers do: submit, wait, watch, and use a space directly."""

@@ -1,0 +1,156 @@
+"""Turns what callers give into drafts, and sends those now or on commit."""
+
+import json
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypedDict, Unpack
+from uuid import UUID
+
+from django.contrib.auth import get_user_model
+
+from ..agents.returns import Encoded, encode_entry
+from ..conf import settings
+from ..durations import Duration, seconds
+from ..exceptions import InvalidInput, KeyConflict, NotPermitted, NotSent, RedisUnavailable, choices
+from ..group import connect, prepare
+from ..runtime import outbox
+from ..runtime.take import running
+from ..space.batcher import batches
+from ..space.envelope import Header, new_id
+from ..space.faces import Face
+from ..space.filters import Tags, entry_tags
+from ..space.store import Draft, weight
+from ..space.takes import lease_lost
+from .routing import route
+
+
+class Options(TypedDict, total=False):
+    space: str | None  # By default, where the entry's type is taken.
+    to: str | None  # The agent that must take it: `name` or `peer/name`.
+    type: str | None  # The type of an entry that is given as a dict.
+    key: str | None  # A repeat with the same key and owner returns the first task.
+    owner: Any  # A user, or a user's primary key. By default, the running task's owner.
+    tags: Tags
+    lease: Duration | None  # How long it may wait. By default, for ever.
+
+
+def owner_id(owner: Any) -> str | None:
+    if owner is None:
+        return None
+    if isinstance(owner, str | int | UUID) and not isinstance(owner, bool) and owner != "":
+        return str(owner)
+    if isinstance(owner, get_user_model()) and owner.pk is not None:
+        return str(owner.pk)
+    raise InvalidInput(f"owner={owner!r} must be a saved user or a user's primary key, and not anonymous.")
+
+
+def draft(encoded: Encoded, space: str, options: Options, *, owed: bool) -> Draft:
+    """An entry in its place in the tree: written by a handler, it belongs under that handler's task."""
+    tags = encoded.tags | entry_tags(options["tags"]) if options.get("tags") else encoded.tags
+    lease, owner = options.get("lease"), owner_id(options.get("owner"))
+    expires = None if lease is None else time.time() + seconds(lease, "lease")
+    header = Header(new_id(), space, encoded.type, tags, options.get("to"), owner, expires=expires)
+    take = running.get()
+    if take is None:
+        return Draft(header, encoded.payload, owed)
+    take.check()
+    parent, limits = take.header, settings().limits
+    depth, hops = parent.depth + owed, parent.hops + (not owed)
+    if depth > limits.depth or hops > limits.hops:
+        raise NotPermitted(
+            f"{encoded.type} was not sent: tasks nest at most {limits.depth} deep, and chains have at most "
+            f"{limits.hops} hops. Do agents call each other in a circle? If not, raise AGENTSPACES['LIMITS']."
+        )
+    header = header._replace(
+        owner=owner or parent.owner, parent=parent.id, root=parent.root or parent.id, depth=depth, hops=hops
+    )
+    return Draft(header, encoded.payload, owed, token=take.claim.token)
+
+
+async def task_draft(face: Face, entry: object, **options: Unpack[Options]) -> Draft:
+    for name in options.keys() - Options.__optional_keys__:
+        raise TypeError(f"There is no option {name!r}. {choices(name, Options.__optional_keys__)}")
+    space, to, key = options.get("space"), options.get("to"), options.get("key")
+    for name in ("space", "to", "type"):
+        if not isinstance(options.get(name), str | None):
+            raise InvalidInput(f"{name}={options.get(name)!r} must be a name, as text.")
+    if isinstance(entry, Mapping):
+        if not (to or options.get("type")):
+            raise InvalidInput("An entry is a pydantic model or a dataclass. To send a dict, add to= or type=.")
+        found = await route(face, options.get("type"), space, to, plain=True)
+        assert found.skill
+        encoded = Encoded(found.type, found.skill.encode(entry), {})
+    else:
+        encoded = encode_entry(entry)
+        found = await route(face, encoded.type, space, to)
+    made = draft(encoded, found.space, options, owed=True)
+    return made if key is None else await _keyed(face, made, key)
+
+
+async def _keyed(face: Face, made: Draft, key: object) -> Draft:
+    if not isinstance(key, str | int | UUID) or key == "":
+        raise InvalidInput(f"key={key!r} must be text that is not empty, a number or a UUID.")
+    keyring, header = (await prepare(face)).blocking.keyring, made.header
+    said = [header.space, header.type, header.to, header.tags, json.loads(made.payload)]
+    made.digest = keyring.digest(json.dumps(said, sort_keys=True).encode())
+    made.header = header._replace(id=keyring.digest(b"key", json.dumps([header.owner, str(key)]).encode()))
+    return made
+
+
+def _conflict(entry_id: str) -> KeyConflict:
+    return KeyConflict(f"That key already names task {entry_id}, whose input is different. Use a new key.")
+
+
+async def send_now(face: Face, drafts: list[Draft]) -> Sequence[str]:
+    """Writes to Redis, whatever transaction is open."""
+    store = await connect(face)
+    replies: list[str] = []
+    for batch in batches(drafts, weight):
+        try:
+            replies += (latest := await store.write(batch))
+            for made, reply in zip(batch, latest, strict=True):
+                if reply == "full":
+                    raise store.full()
+                if reply == "conflict":
+                    raise _conflict(made.header.id)
+                if reply in ("lost", "cancelled"):
+                    raise lease_lost(made.header.parent or "", reply)
+        except NotSent as error:
+            sent = zip(drafts, replies, strict=False)
+            error.sent = [made.header.id for made, reply in sent if reply == "new"]
+            if error.sent:
+                error.add_note(f"{len(error.sent)} of {len(drafts)} were sent; `.sent` has their ids.")
+            raise
+    return replies
+
+
+async def send(face: Face, drafts: list[Draft]) -> None:
+    """Writes to Redis, or to the outbox if a transaction is open."""
+    aliases = await outbox.transactions(face)
+    if not aliases:
+        await send_now(face, drafts)
+        return
+    new = [made for made in drafts if not (made.digest and await _is_repeat(face, made))]
+    if new:
+        await face.sync(outbox.add, (await prepare(face)).blocking, new, aliases)
+
+
+async def _is_repeat(face: Face, made: Draft) -> bool:
+    entry_id = made.header.id
+    row = (await face.sync(outbox.waiting, [entry_id])).get(entry_id)
+    digest = row.digest if row else None
+    if not row:
+        with suppress(RedisUnavailable):  # The outbox exists for this; the key is checked again on sending.
+            [record] = await (await connect(face)).poll([entry_id])
+            digest = record.digest if record else None
+    if digest not in (None, made.digest):
+        raise _conflict(entry_id)
+    return digest is not None
+
+
+async def submit(face: Face, entries: Iterable[object], options: Options) -> list[str]:
+    """Sends nothing unless every entry is valid."""
+    drafts = [await task_draft(face, entry, **options) for entry in entries]
+    await send(face, drafts)
+    return [made.header.id for made in drafts]

@@ -1,0 +1,93 @@
+"""The caller's handle on a task."""
+
+import re
+from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from ..durations import Duration, patience
+from ..exceptions import InvalidInput, TaskError
+from ..group import connect
+from ..runtime import outbox
+from ..space.faces import AWAITING, BLOCKING, Face, block, block_each
+from .following import Event, follow, read_cursor
+from .outcomes import UNSENT, lost, records
+from .waiting import wait_for
+
+_ID = re.compile(r"[0-9a-f]{32}")
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    id: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.id, str) or not _ID.fullmatch(self.id):
+            raise InvalidInput(f"{self.id!r:.80} is not a task id, which is 32 hexadecimal digits.")
+
+    def status(self) -> Status:
+        return block(self._status(BLOCKING))
+
+    async def astatus(self) -> Status:
+        return await self._status(AWAITING)
+
+    def result(self, timeout: Duration | None = None) -> Any:
+        """What the handler returned. Raises a TaskError if the task gave nothing, or not in time."""
+        return block(gather(BLOCKING, [self], timeout))[0]
+
+    async def aresult(self, timeout: Duration | None = None) -> Any:
+        return (await gather(AWAITING, [self], timeout))[0]
+
+    def events(
+        self, after: str | None = None, children: bool = False, timeout: Duration | None = None
+    ) -> Iterator[Event]:
+        """Every event after a cursor, to the end. `children` adds child tasks and chained stages."""
+        return block_each(
+            follow(BLOCKING, self.id, read_cursor(after), children=children, timeout=patience(timeout))
+        )
+
+    def aevents(
+        self, after: str | None = None, children: bool = False, timeout: Duration | None = None
+    ) -> AsyncIterator[Event]:
+        return follow(AWAITING, self.id, read_cursor(after), children=children, timeout=patience(timeout))
+
+    def cancel(self) -> bool:
+        """Cancels the task and the tasks it submitted. False if it had already ended."""
+        return block(self._cancel(BLOCKING))
+
+    async def acancel(self) -> bool:
+        return await self._cancel(AWAITING)
+
+    async def _status(self, face: Face) -> Status:
+        record = (await records(await connect(face), [self.id]))[self.id]
+        if record is None:
+            raise lost(self.id)
+        return Status.QUEUED if record.state == "delayed" else Status(record.state)
+
+    async def _cancel(self, face: Face) -> bool:
+        store = await connect(face)
+        record = (await records(store, [self.id]))[self.id]
+        if record is None:
+            raise lost(self.id)
+        if record is UNSENT:
+            await face.sync(outbox.send_cancelled, self.id)
+            return True
+        return await store.cancel(self.id)
+
+
+async def gather(
+    face: Face, tasks: Iterable[Task], timeout: Duration | None, *, return_exceptions: bool = False
+) -> list[Any]:
+    ids = [(each if isinstance(each, Task) else Task(each)).id for each in tasks]
+    outcomes = await wait_for(face, ids, patience(timeout), raising=not return_exceptions)
+    return [found if isinstance(found := outcomes[each], TaskError) else found.value() for each in ids]

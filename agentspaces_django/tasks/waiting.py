@@ -1,0 +1,161 @@
+"""Waits for tasks to end."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
+from typing import Any, Self
+
+from ..exceptions import NotCommitted, RedisUnavailable, TaskError, TaskTimeout
+from ..group import connect, prepare
+from ..runtime import outbox
+from ..runtime.take import running
+from ..space.faces import Face, refuse_blocking_the_hub
+from ..space.store import OPEN_STATES, Draft, Record, Store
+from .outcomes import UNSENT, Answer, checked, header_of, outcome_of, records
+from .sending import send_now
+
+# Wake-ups can be lost, so a waiter also looks this often; less often when it waits for thousands.
+RECHECK = 2.0
+
+
+def stepping_aside(face: Face, timeout: float) -> AbstractAsyncContextManager[None]:
+    """Wraps every wait on the fleet, for the sake of a handler that does the waiting."""
+    if face.blocking:
+        refuse_blocking_the_hub()
+    take = running.get()
+    return take.waiting(face, timeout) if take else nullcontext()
+
+
+def check_take() -> None:
+    if take := running.get():
+        take.check()
+
+
+async def refuse_uncommitted(face: Face, ids: Sequence[str]) -> None:
+    if await outbox.transactions(face) and (task_id := await face.sync(outbox.uncommitted, ids)):
+        raise NotCommitted(
+            f"Task {task_id} is sent when this transaction commits, so waiting for it here would never end. "
+            f"Wait after the atomic() block, or use fleet.call, which sends at once."
+        )
+
+
+class _Watch:
+    def __init__(self, store: Store, ids: Iterable[str], timeout: float) -> None:
+        self._store = store
+        self._timeout = timeout
+        self._deadline = time.monotonic() + timeout
+        self._alarm = store.face.alarm()
+        self._notes: deque[tuple[str, Any]] = deque()
+        self._callbacks = {each: partial(self._hear, each) for each in ids}
+        self._open: dict[str, Record | None] = dict.fromkeys(self._callbacks)
+        self._outage: RedisUnavailable | None = None
+        self.outcomes: dict[str, Answer | TaskError] = {}
+
+    def __enter__(self) -> Self:
+        for each, callback in self._callbacks.items():
+            self._store.listener.on(f"end:{each}", callback)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        while self._callbacks:
+            each, callback = self._callbacks.popitem()
+            self._store.listener.off(f"end:{each}", callback)
+
+    def _hear(self, task_id: str, note: Any) -> None:
+        self._notes.append((task_id, note))
+        self._alarm.set()
+
+    def _end(self, task_id: str, outcome: Answer | TaskError, *, raising: bool) -> None:
+        if raising and isinstance(outcome, TaskError):
+            raise outcome
+        self.outcomes[task_id] = outcome
+        del self._open[task_id]
+
+    async def look(self, ids: list[str], *, raising: bool) -> None:
+        for each, record in (await records(self._store, ids, watch=True)).items():
+            if record and record.state in OPEN_STATES:
+                self._open[each] = record
+            else:
+                self._end(each, await outcome_of(self._store, each, record), raising=raising)
+
+    async def wait(self, *, raising: bool) -> None:
+        next_look = time.monotonic() + RECHECK
+        while self._open:
+            await self._alarm.wait(min(next_look, self._deadline) - time.monotonic())
+            check_take()
+            now, stale = time.monotonic(), []
+            try:
+                while self._notes:
+                    each, note = self._notes.popleft()
+                    if note and each in self._open:
+                        opened = await self._store.open(note[0].decode(), note[1])
+                        self._end(each, checked(each, [opened]), raising=raising)
+                    else:
+                        stale.append(each)
+                if now >= min(next_look, self._deadline):
+                    stale, next_look = list(self._open), now + min(RECHECK + len(self._open) / 1000, 60)
+                if stale := [each for each in dict.fromkeys(stale) if each in self._open]:
+                    await self.look(stale, raising=raising)
+                self._outage = None
+            except RedisUnavailable as error:
+                self._outage, next_look = error, now
+            if self._open and now >= self._deadline:
+                raise await self._timed_out()
+
+    async def _timed_out(self) -> TaskTimeout:
+        task_id, record = next(iter(self._open.items()))
+        try:
+            why = str(self._outage or await _explain(self._store, task_id, record))
+        except (RedisUnavailable, TaskError) as error:
+            why = str(error)
+        others = f" and {len(self._open) - 1} more" if len(self._open) > 1 else ""
+        return TaskTimeout(f"Task {task_id}{others} did not end within {self._timeout:g} s. {why}", task_id)
+
+
+async def _explain(store: Store, task_id: str, record: Record | None) -> str:
+    if record is UNSENT:
+        return "It is in the outbox, from where a worker sends it."
+    if record and record.state == "running":
+        return f"It is running in {record.agent or 'a raw take'}, on attempt {record.attempt}."
+    header = await header_of(store, task_id)
+    [opened] = await store.load([task_id], whole=False)
+    view = await (await prepare(store.face)).directory.view(store, fresh=True)
+    lanes = [lane for card, _ in view.live.taking(header.type) for lane in card.lanes]
+    lanes = [lane for lane in lanes if (lane.space, lane.type) == (header.space, header.type)]
+    takers = sorted({lane.agent for lane in lanes if opened and await lane.wants(store, opened)})
+    if takers:
+        state = "waits to be tried again" if record and record.state == "delayed" else "is queued"
+        return f"It {state}. Live agents that take {header.type}: {', '.join(takers)}."
+    if lanes:
+        others = ", ".join(sorted({lane.agent for lane in lanes}))
+        return f"No live agent takes this {header.type}: its to=, tags or fields rule out {others}."
+    return f"No live agent takes {header.type} in space {header.space!r}. Is `celery -A workers worker` running?"
+
+
+async def wait_for(
+    face: Face, ids: Sequence[str], timeout: float, *, raising: bool = True
+) -> dict[str, Answer | TaskError]:
+    """The outcome of every task. With `raising`, the first error ends the wait."""
+    await refuse_uncommitted(face, ids)
+    with _Watch(await connect(face), ids, timeout) as watch:
+        await watch.look(list(dict.fromkeys(ids)), raising=raising)
+        if len(watch.outcomes) < len(set(ids)):
+            async with stepping_aside(face, timeout):
+                await watch.wait(raising=raising)
+    return watch.outcomes
+
+
+async def call(face: Face, draft: Draft, timeout: float) -> Answer:
+    """Sends a task at once and waits for its answer."""
+    task_id, draft.awaited = draft.header.id, True
+    aside = stepping_aside(face, timeout)
+    with _Watch(await connect(face), [task_id], timeout) as watch:
+        if await send_now(face, [draft]) != ["new"]:
+            await watch.look([task_id], raising=True)
+        async with aside:
+            await watch.wait(raising=True)
+    answer = watch.outcomes[task_id]
+    assert isinstance(answer, Answer)
+    return answer

@@ -1,0 +1,1 @@
+"""What a model may call: typed functions, and the fleet's agents."""

@@ -1,0 +1,154 @@
+"""The fleet's live agents as tools."""
+
+import asyncio
+import logging
+import re
+import threading
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+from weakref import WeakSet
+
+from .. import signals
+from ..agents.cards import Card, Skill
+from ..agents.directory import Cards
+from ..agents.returns import Encoded
+from ..conf import extension, settings
+from ..durations import Duration, seconds
+from ..exceptions import (
+    Misconfigured,
+    NotPermitted,
+    RedisUnavailable,
+    TaskError,
+    TaskFailed,
+    TaskTimeout,
+    ToolError,
+)
+from ..group import Group, connect, prepare
+from ..runtime.take import running
+from ..space.faces import AWAITING, Face
+from ..space.filters import Schema
+from ..space.hub import hub
+from ..tasks import sending, waiting
+from .tool import LEGAL_NAME, Tool, ToolSet, object_schema
+
+logger = logging.getLogger(__name__)
+
+MAX_DESCRIPTION = 1024
+
+
+class AgentTool(Tool):
+    def __init__(self, name: str, card: Card, skill: Skill, timeout: float | None = None, owner: Any = None) -> None:
+        self.name, self.card, self.skill = name, card, skill
+        self._timeout, self._owner = timeout, owner
+        said = " ".join(filter(None, [card.description or f"The {card.name} agent.", skill.description]))
+        if skill.where:
+            said += f" It takes only input where {' and '.join(skill.where)}."
+        self.description = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", said)[:MAX_DESCRIPTION]
+        schema = object_schema(skill.input_schema)
+        # Arguments are always an object, so a root model of another shape goes inside one.
+        self._wrapped = schema.get("type") != "object"
+        self.parameters = _wrap(schema) if self._wrapped else schema
+
+    async def run(self, face: Face, arguments: dict[str, Any]) -> str:
+        skill, agent = self.skill, self.card.agent
+        payload = skill.encode(arguments.get("input") if self._wrapped else arguments)
+        if not skill.filter.matches_payload(payload):
+            raise ToolError(f"{self.name} takes only input where {' and '.join(skill.where)}.")
+        timeout = self._timeout or settings().tools.timeout
+        options: sending.Options = {"to": agent, "owner": self._owner}
+        try:
+            draft = sending.draft(Encoded(skill.type, payload, {}), skill.space, options, owed=True)
+            return (await waiting.call(face, draft, timeout)).json().decode()
+        except (TaskTimeout, asyncio.CancelledError) as error:
+            with suppress(RedisUnavailable):  # No one is left to read its answer.
+                await (await connect(face)).cancel(draft.header.id)
+            if isinstance(error, TaskTimeout) and settings().tools.on_timeout == "result":
+                raise ToolError(f"{agent} did not answer within {timeout:g} s, and was cancelled.") from None
+            raise
+        except TaskFailed as error:
+            raise ToolError(f"{agent} failed: {error.reason}") from None
+        except (TaskError, NotPermitted) as error:
+            raise ToolError(str(error)) from None
+
+
+def _wrap(schema: Schema) -> Schema:
+    inner = {key: value for key, value in schema.items() if key != "$defs"}
+    definitions = {"$defs": schema["$defs"]} if "$defs" in schema else {}
+    return {"type": "object", "properties": {"input": inner}, "required": ["input"], **definitions}
+
+
+@lru_cache(maxsize=1)
+def _tools_of(live: Cards) -> dict[str, AgentTool]:
+    conf = settings().tools
+    # A tool sets no tags, so a handler that asks for some would never see its calls.
+    offers = [
+        (card, skill)
+        for _, card in sorted(live.by_agent.items())
+        for skill in card.skills
+        if conf.enabled and not skill.tags and extension(conf.filter).allows(card, skill)
+    ]
+    names = list(extension(conf.naming).names(offers))
+    if len(set(names)) != len(offers) or not all(map(LEGAL_NAME.fullmatch, names)):
+        raise Misconfigured(f"{conf.naming} must give each tool a distinct, legal name. It gave {names}.")
+    return {name: AgentTool(name, *offer) for name, offer in zip(names, offers, strict=True)}
+
+
+async def _live_tools(face: Face) -> dict[str, AgentTool]:
+    store = await connect(face)
+    return _tools_of((await (await prepare(face)).directory.view(store)).live)
+
+
+class FleetTools(ToolSet):
+    """One tool for each handler of each live agent, other than the agent that asks."""
+
+    def __init__(
+        self, agents: Collection[str] | None = None, timeout: Duration | None = None, owner: Any = None
+    ) -> None:
+        self._agents = None if agents is None else {agents} if isinstance(agents, str) else set(agents)
+        self._timeout = None if timeout is None else seconds(timeout, "timeout")
+        self._owner = sending.owner_id(owner)
+
+    async def current(self, face: Face) -> Mapping[str, Tool]:
+        announce_changes(await prepare(face))
+        take = running.get()
+        customised = self._timeout or self._owner
+        return {
+            name: AgentTool(name, tool.card, tool.skill, self._timeout, self._owner) if customised else tool
+            for name, tool in (await _live_tools(face)).items()
+            if (self._agents is None and not (take and take.agent == tool.card.agent))
+            or (self._agents and not self._agents.isdisjoint((tool.card.name, tool.card.agent)))
+        }
+
+
+_announcing: WeakSet[Group] = WeakSet()
+_lock = threading.Lock()
+
+
+def announce_changes(group: Group) -> None:
+    """From now on, this process sends `fleet_tools_changed`."""
+    if group not in _announcing:
+        with _lock:
+            if group not in _announcing:
+                _announcing.add(group)
+                hub().soon(hub().spawn, _announce(group))
+
+
+async def _announce(group: Group) -> None:
+    before: dict[str, Any] = {}
+    while not group.closed:
+        interval = settings().tools.refresh_interval
+        if signals.fleet_tools_changed.receivers:
+            try:
+                now = {name: tool.definition() for name, tool in (await _live_tools(AWAITING)).items()}
+            except Exception as error:
+                logger.warning("Could not list the fleet's tools: %s", error)
+                now = before
+            if now != before:
+                added, removed = sorted(now.keys() - before.keys()), sorted(before.keys() - now.keys())
+                await signals.fleet_tools_changed.asend_robust(
+                    FleetTools, added=added, removed=removed, names=sorted(now)
+                )
+            before = now
+        await asyncio.sleep(interval)

@@ -1,0 +1,126 @@
+"""Typed functions as tools."""
+
+import inspect
+import os
+import typing
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import lru_cache, partial
+from typing import Annotated, Any
+
+from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
+from django.db import connections
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic_core import to_json
+
+from ..conf import settings
+from ..exceptions import InvalidInput, ToolError
+from ..runtime.lease import Hold
+from ..runtime.take import running
+from ..space.entries import describe, encode_value
+from ..space.faces import Face
+from ..space.filters import Schema
+from .tool import LEGAL_NAME, Tool
+
+
+@lru_cache(maxsize=1024)
+def _arguments(parameters: tuple[tuple[str, Any, Any], ...]) -> tuple[type[BaseModel], Schema]:
+    # Fields go by alias, so that a parameter may be called `json`, `schema` or `_id`.
+    fields: dict[str, Any] = {
+        f"p{index}": (Annotated[hint, Field(alias=name)], default.value)
+        for index, (name, hint, default) in enumerate(parameters)
+    }
+    model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
+    schema = model.model_json_schema()
+    del schema["title"]
+    return model, schema
+
+
+class _Default:
+    """A default value as a cache key. It may be unhashable, and 1 is not True."""
+
+    def __init__(self, value: object) -> None:
+        self.value = ... if value is inspect.Parameter.empty else value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Default) and other.value is self.value
+
+
+def closing_connections(function: Callable[..., Any], /, *args: Any) -> Any:
+    """Calls `function` on a borrowed thread, which must keep no database connection."""
+    try:
+        return function(*args)
+    finally:
+        connections.close_all()
+
+
+class FunctionTool(Tool):
+    """The arguments that a `functools.partial` binds are hidden from the model, which cannot change them."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        inner = function.func if isinstance(function, partial) else function
+        bound = function.keywords if isinstance(function, partial) else {}
+        self.name = getattr(inner, "__name__", "")
+        if not inspect.isroutine(inner) and not hasattr(inner, "__wrapped__"):
+            raise InvalidInput(f"{function!r:.80} is not a tool. Give a function, or a set such as fleet.tools().")
+        if not LEGAL_NAME.fullmatch(self.name):
+            raise InvalidInput(f"{self.name!r} cannot name a tool. Use up to 64 ASCII letters, digits, _ and -.")
+        self.description = inspect.getdoc(inner) or ""
+        self._function = function
+        self._is_async = iscoroutinefunction(inner)
+        self._parameters = [
+            each
+            for each in inspect.signature(function).parameters.values()
+            if each.name not in bound and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        ]
+        try:
+            hints = typing.get_type_hints(inner, include_extras=True)
+            said = tuple((p.name, hints.get(p.name, Any), _Default(p.default)) for p in self._parameters)
+            try:
+                self._model, self.parameters = _arguments(said)
+            except TypeError:  # A hint that cannot be hashed.
+                self._model, self.parameters = _arguments.__wrapped__(said)
+        except (NameError, PydanticUserError) as error:
+            raise InvalidInput(f"The parameters of tool {self.name} cannot be given as JSON: {error}") from None
+
+    async def run(self, face: Face, arguments: dict[str, Any]) -> str:
+        try:
+            parsed = self._model.model_validate_json(to_json(arguments))
+        except ValidationError as error:
+            raise ToolError(f"The arguments of {self.name} are not valid: {describe(error)}") from None
+        values = list(zip(self._parameters, vars(parsed).values(), strict=True))
+        call = partial(
+            self._function,
+            *(value for each, value in values if each.kind is each.POSITIONAL_ONLY),
+            **{each.name: value for each, value in values if each.kind is not each.POSITIONAL_ONLY},
+        )
+        take = running.get()
+        with Hold(take.lease, settings().tools.function_timeout) if take else nullcontext():
+            result = await self._invoke(face, call)
+        if isinstance(result, str):
+            return result.encode(errors="replace").decode()
+        return encode_value(result, f"The result of {self.name}").decode()
+
+    async def _invoke(self, face: Face, call: Callable[[], Any]) -> Any:
+        async def awaited() -> Any:
+            return await call()
+
+        if face.blocking:
+            return async_to_sync(awaited)() if self._is_async else call()
+        if self._is_async:
+            return await call()
+        return await sync_to_async(closing_connections, thread_sensitive=False, executor=_threads())(call)
+
+
+@lru_cache(maxsize=1)
+def _pool(pid: int) -> ThreadPoolExecutor:
+    # The loop's own executor has a handful of threads, and resolves host names with them.
+    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="agentspaces-tool")
+
+
+def _threads() -> ThreadPoolExecutor:
+    return _pool(os.getpid())

@@ -1,0 +1,116 @@
+"""What all tools have in common."""
+
+import logging
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
+
+from ..conf import settings
+from ..exceptions import (
+    Fail,
+    InvalidInput,
+    LeaseLost,
+    Misconfigured,
+    RedisUnavailable,
+    Retry,
+    TaskTimeout,
+    ToolError,
+    choices,
+)
+from ..space.faces import AWAITING, BLOCKING, Face, block
+from ..space.filters import Schema
+
+logger = logging.getLogger(__name__)
+
+LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+# These concern the handler, and nothing that a model says next can mend them.
+_NOT_FOR_THE_MODEL = (LeaseLost, Retry, Fail, Misconfigured, RedisUnavailable)
+
+
+class Tool(ABC):
+    name: str
+    description: str
+    parameters: Schema
+
+    def definition(self) -> dict[str, Any]:
+        function = {"name": self.name, "description": self.description, "parameters": self.parameters}
+        return {"type": "function", "function": function}
+
+    @abstractmethod
+    async def run(self, face: Face, arguments: dict[str, Any]) -> str:
+        """The text that the model is given."""
+
+
+class ToolResult(NamedTuple):
+    content: str
+    ok: bool
+
+
+def object_schema(schema: Schema) -> Schema:
+    """`schema` with its root spelled out: a recursive type's is a bare $ref, which providers refuse."""
+    if "$ref" not in schema:
+        return schema
+    return {**schema["$defs"][schema["$ref"].rpartition("/")[2]], "$defs": schema["$defs"]}
+
+
+def parse_arguments(arguments: object) -> dict[str, Any]:
+    try:
+        parsed = from_json(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+    except (ValueError, TypeError) as error:
+        raise ToolError(f"The arguments are not valid JSON: {error}.") from None
+    if not isinstance(parsed, dict | None):
+        raise ToolError("The arguments must be a JSON object.")
+    return parsed or {}
+
+
+def _error(message: str) -> ToolResult:
+    return ToolResult(to_json({"error": message[:2000].encode(errors="replace").decode()}).decode(), False)
+
+
+async def run_tool(face: Face, tools: Mapping[str, Tool], name: str, arguments: object) -> ToolResult:
+    """Runs a call that a model made. Its mistakes, and the tool's failures, become its answer."""
+    try:
+        if name not in tools:
+            raise ToolError(f"There is no tool {name!r}. {choices(name, tools)}")
+        content = await tools[name].run(face, parse_arguments(arguments))
+    except _NOT_FOR_THE_MODEL:
+        raise
+    except (ToolError, InvalidInput) as error:
+        return _error(str(error))
+    except Exception as error:
+        if isinstance(error, TaskTimeout) and settings().tools.on_timeout == "raise":
+            raise
+        logger.warning("Tool %s raised", name, exc_info=True)
+        return _error(f"{type(error).__name__}: {error}")
+    if len(content) > (limit := settings().tools.max_result_chars):
+        cut = {"truncated": f"Only the first {limit} of {len(content)} characters.", "start": content[:limit]}
+        content = to_json(cut).decode()
+    return ToolResult(content, True)
+
+
+class ToolSet(ABC):
+    """Tools that may come and go. `fleet.chat` asks for them again before each model call."""
+
+    @abstractmethod
+    async def current(self, face: Face) -> Mapping[str, Tool]: ...
+
+    def definitions(self) -> list[dict[str, Any]]:
+        """The tools in OpenAI's chat format."""
+        return [tool.definition() for tool in block(self.current(BLOCKING)).values()]
+
+    async def adefinitions(self) -> list[dict[str, Any]]:
+        return [tool.definition() for tool in (await self.current(AWAITING)).values()]
+
+    def call(self, name: str, arguments_json: str) -> str:
+        """Runs a model's call, and gives the content of the tool message: JSON, with `error` on failure."""
+        return block(self._call(BLOCKING, name, arguments_json))
+
+    async def acall(self, name: str, arguments_json: str) -> str:
+        return await self._call(AWAITING, name, arguments_json)
+
+    async def _call(self, face: Face, name: str, arguments_json: str) -> str:
+        return (await run_tool(face, await self.current(face), name, arguments_json)).content

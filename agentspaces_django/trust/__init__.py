@@ -1,0 +1,1 @@
+"""Keys and tokens, which the database holds."""

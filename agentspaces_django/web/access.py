@@ -1,0 +1,68 @@
+"""Who an outside caller is, and which tasks are theirs."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any, Literal, Protocol
+from urllib.parse import urlsplit
+
+from django.conf import settings as django_settings
+from django.contrib import auth
+from django.http.cookie import parse_cookie
+from django.utils.http import is_same_domain
+
+from ..conf import extension, settings
+from ..space.envelope import Header
+from ..trust import tokens
+
+Action = Literal["watch", "cancel"]
+
+
+class TaskAccess(Protocol):
+    """Named by TASK_ACCESS. It may use the ORM."""
+
+    def allows(self, user: Any, task: Header, action: Action) -> bool:
+        """`task` has `.id`, `.owner`, `.type`, `.space`, `.tags` and `.parent`, as its writer signed them."""
+
+
+class OwnerOnly:
+    def allows(self, user: Any, task: Header, action: Action) -> bool:
+        return task.owner == str(user.pk)
+
+
+def may(user: Any, task: Header, action: Action) -> bool:
+    return bool(extension(settings().task_access).allows(user, task, action))
+
+
+def authenticate(headers: Mapping[str, str]) -> Any | None:
+    """The user behind a bearer token or, when there is none, a session cookie. It asks the database anew."""
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return tokens.bearer(token.strip())
+    key = parse_cookie(headers.get("cookie", "")).get(django_settings.SESSION_COOKIE_NAME)
+    if not key:
+        return None
+    session = import_module(django_settings.SESSION_ENGINE).SessionStore(key)
+    # On a stale hash Django flushes or re-keys the session. A socket cannot set the new cookie.
+    session.flush = session.cycle_key = lambda: None
+    user = auth.get_user(SimpleNamespace(session=session))  # type: ignore[arg-type]
+    return user if user.is_authenticated and user.is_active else None
+
+
+def origin_is_trusted(headers: Mapping[str, str]) -> bool:
+    """The rule of Django's CSRF check: this host, or one in CSRF_TRUSTED_ORIGINS.
+
+    ALLOWED_HOSTS is no guide, as it is often '*'. Browsers always send Origin; other clients need not.
+    """
+    if "origin" not in headers:
+        return True
+    try:
+        origin = urlsplit(headers["origin"])
+    except ValueError:
+        return False
+    if origin.netloc and origin.netloc.lower() == headers.get("host", "").lower():
+        return True
+    return any(
+        trusted.scheme == origin.scheme and is_same_domain(origin.netloc, trusted.netloc.lstrip("*"))
+        for trusted in map(urlsplit, django_settings.CSRF_TRUSTED_ORIGINS)
+    )
