@@ -37,8 +37,8 @@ def install(app: Celery, queue: str = "agentspaces") -> None:
     signals.worker_process_shutdown.connect(_stop)
 
 
-def _remember_queues(instance: Any, options: dict[str, Any], **kwargs: Any) -> None:
-    instance.fleet_queues = str_to_list(options.get("queues")), str_to_list(options.get("exclude_queues"))
+def _remember_queues(instance: Any, options: Any, **kwargs: Any) -> None:
+    instance.fleet_queues = [str_to_list(options.get(name) or []) for name in ("queues", "exclude_queues")]
 
 
 def _start(node: str, node_id: str) -> None:
@@ -148,7 +148,7 @@ class FleetStep(bootsteps.StartStopStep):
         _stop()
 
 
-@inspect_command(name="fleet")  # type: ignore[untyped-decorator]
+@inspect_command(name="fleet")
 def inspect_fleet(panel: Any) -> dict[str, Any]:
     """The fleet's processes in this worker, with their agents and the takes that they hold."""
     from . import status

@@ -43,7 +43,9 @@ def snapshot() -> dict[str, Any]:
         backlogs += counts
 
     def state(agent: str) -> str:
-        return "live" if agent in view.live.by_agent else "down" if agent in view.known.by_agent else "retired"
+        return (
+            "live" if agent in view.live.by_agent else "down" if agent in view.known.by_agent else "retired"
+        )
 
     return {
         "group": settings().group,

@@ -1,0 +1,17 @@
+"""The Celery app behind `celery -A workers worker`."""
+
+import os
+
+from celery import Celery
+from django.conf import settings as django_settings
+
+from agentspaces_django import bridge
+from agentspaces_django.conf import settings
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "fleetadmin.settings")
+
+app = Celery("workers")
+app.config_from_object(django_settings, namespace="CELERY")
+app.add_defaults(lambda: {"broker_url": settings().redis_url.replace("unix://", "redis+socket://", 1)})
+app.autodiscover_tasks()
+bridge.install(app)

@@ -97,7 +97,9 @@ def take(
 
     def declare(method: Any) -> Any:
         if not callable(method):
-            raise TypeError(f"@take goes on a method, and takes only keywords such as space=; it got {method!r}.")
+            raise TypeError(
+                f"@take goes on a method, and takes only keywords such as space=; it got {method!r}."
+            )
         method.__takes__ = (*getattr(method, "__takes__", ()), said)
         return method
 

@@ -50,6 +50,7 @@ class Encoded(NamedTuple):
     type: str
     payload: bytes
     tags: dict[str, str]
+    path: str | None = None
 
 
 def encode_entry(entry: object) -> Encoded:
@@ -61,7 +62,7 @@ def encode_entry(entry: object) -> Encoded:
         raise InvalidInput(f"{entry.__name__} is a class. An entry is an instance: {entry.__name__}(...).")
     cls: type = type(entry)
     described = entry_type(cls)
-    return Encoded(described.name, described.encode(entry), tags)
+    return Encoded(described.name, described.encode(entry), tags, described.path)
 
 
 def outputs(
@@ -71,13 +72,13 @@ def outputs(
     several = isinstance(returned, Entries) and bool(returned.entries)
     if isinstance(returned, Entries):
         encoded = [encode_entry(each) for each in returned] or [Encoded(PLAIN_VALUE, b"[]", {})]
-    elif is_entry_class(type(returned)):
+    elif isinstance(returned, Tagged) or is_entry_class(type(returned)):
         encoded = [encode_entry(returned)]
     else:
         encoded = [Encoded(PLAIN_VALUE, encode_value(returned, "The result"), {})]
 
     drafts = []
-    for index, (type_name, payload, tags) in enumerate(encoded):
+    for index, (type_name, payload, tags, path) in enumerate(encoded):
         space = (result_space or "") if type_name != PLAIN_VALUE else ""
         if space and taken.hops >= settings().limits.hops:
             raise InvalidInput(
@@ -98,6 +99,7 @@ def outputs(
             answers=taken.id,
             part=(index, len(encoded)) if several else None,
             echo=lane.name if echoes else None,
+            path=path,
         )
         drafts.append(Draft(header, payload))
     return drafts

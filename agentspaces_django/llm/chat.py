@@ -102,7 +102,9 @@ async def chat(
                     raise ModelError(f"The model's JSON does not fit output=: {describe(error)}") from None
                 text.retract()
                 turn.message["content"] = turn.text
-                problem = f"That does not fit the schema: {describe(error)}. Answer again, with only the JSON."
+                problem = (
+                    f"That does not fit the schema: {describe(error)}. Answer again, with only the JSON."
+                )
                 messages.append({"role": "user", "content": problem})
                 continue
             return Reply(turn.text, parsed, usage, messages, turn.finish_reason)

@@ -1,7 +1,7 @@
 """One model call of the chat loop.
 
 It goes through the SDK, for authentication, retries, errors and SSE, but as plain JSON: building the SDK's
-typed objects costs more than all the rest, and would drop nothing that the loop needs.
+typed objects would cost more than all the rest.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,9 @@ _REQUEST_OPTIONS = {"extra_headers": "headers", "extra_query": "params", "timeou
 
 async def ask(face: Face, request: dict[str, Any], on_text: Callable[[str], None] | None) -> Turn:
     """`request` holds the keywords of `chat.completions.create`. With `on_text`, the reply is streamed."""
-    body = {key: value for key, value in request.items() if not isinstance(value, openai.Omit | openai.NotGiven)}
+    body = {
+        key: value for key, value in request.items() if not isinstance(value, openai.Omit | openai.NotGiven)
+    }
     options = {name: body.pop(key) for key, name in _REQUEST_OPTIONS.items() if key in body}
     options["security"] = {"bearer_auth": True}
     body |= body.pop("extra_body", None) or {}
@@ -31,7 +33,9 @@ async def ask(face: Face, request: dict[str, Any], on_text: Callable[[str], None
     if body["stream_options"] is None:
         del body["stream_options"]
     stream_cls = openai.Stream[object] if face.blocking else openai.AsyncStream[object]
-    opening = post("/chat/completions", body=body, options=options, cast_to=object, stream=True, stream_cls=stream_cls)
+    opening = post(
+        "/chat/completions", body=body, options=options, cast_to=object, stream=True, stream_cls=stream_cls
+    )
     turn = StreamedTurn()
     if face.blocking:
         with opening as chunks:

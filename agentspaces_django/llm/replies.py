@@ -1,4 +1,4 @@
-"""Reads a provider's reply, whole or streamed. Providers differ, so this is lenient and keeps unknown fields."""
+"""Reads a provider's reply, whole or streamed. Providers differ: it is lenient, and keeps unknown fields."""
 
 import codecs
 import json
@@ -54,7 +54,9 @@ def _text(content: object) -> str:
 def _whole_characters(value: Any) -> Any:
     """JSON escapes can split an emoji between two chunks, or leave half of one."""
     if isinstance(value, str):
-        return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return (
+            value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        )
     if isinstance(value, dict):
         return {key: _whole_characters(each) for key, each in value.items()}
     return [_whole_characters(each) for each in value] if isinstance(value, list) else value

@@ -47,7 +47,7 @@ class Attempt:
     async def arun(self) -> Outcome:
         """Runs an `async def` handler. Like an ASGI request, it gets a thread of its own for the ORM."""
         try:
-            async with ThreadSensitiveContext():  # type: ignore[no-untyped-call]
+            async with ThreadSensitiveContext():
                 try:
                     if self._agent.instance is None:
                         await sync_to_async(self._agent.instantiate)()
@@ -101,6 +101,10 @@ class Attempt:
         if isinstance(error, Fail):
             logger.warning("%r failed for good: %s", take, error.reason)
             return Release(take.claim, "fail", 0, Failure(str(error.reason), str(error.reason), trace))
-        logger.log(logging.INFO if isinstance(error, Retry) else logging.ERROR, "%r raised", take, exc_info=error)
+        logger.log(
+            logging.INFO if isinstance(error, Retry) else logging.ERROR, "%r raised", take, exc_info=error
+        )
         reason = "".join(traceback.format_exception_only(error)).strip()
-        return Release(take.claim, "retry", delay, Failure(reason, f"it raised {type(error).__name__}", trace))
+        return Release(
+            take.claim, "retry", delay, Failure(reason, f"it raised {type(error).__name__}", trace)
+        )

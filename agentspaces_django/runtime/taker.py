@@ -70,7 +70,12 @@ class Taker:
         self.slots.reserve(count)
         try:
             claims, more = await handler.lane.claim(
-                self._store, count, handler.lease, handler.attempts, nested_only=self._restricted, persist=True
+                self._store,
+                count,
+                handler.lease,
+                handler.attempts,
+                nested_only=self._restricted,
+                persist=True,
             )
             for claim in claims:
                 await self._begin(claim, started)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import sys
 from functools import cache, cached_property
 from typing import Any
 
@@ -72,7 +73,7 @@ class EntryType:
 
     @cached_property
     def path(self) -> str:
-        return f"{self.cls.__module__}.{self.cls.__qualname__}"
+        return f"{self.cls.__module__}:{self.cls.__qualname__}"
 
     def encode(self, entry: object) -> bytes:
         """The entry's JSON, which is known to decode again."""
@@ -105,7 +106,15 @@ def entry_type(cls: type) -> EntryType:
     return described
 
 
-def decode(type_name: str, payload: bytes) -> Any:
-    """An instance of the class of that name if this process has used one, and plain JSON data if not."""
-    known = _known.get(type_name)
+def _imported(type_name: str, path: str) -> EntryType | None:
+    module, _, name = path.partition(":")
+    found: Any = sys.modules.get(module)  # An entry never makes a process import anything.
+    for part in name.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
+    return entry_type(found) if is_entry_class(found) and entry_type(found).name == type_name else None
+
+
+def decode(type_name: str, path: str | None, payload: bytes) -> Any:
+    """An instance of the writer's class, or of another of that name, or else plain JSON data."""
+    known = (path and _imported(type_name, path)) or _known.get(type_name)
     return known.decode(payload) if known else from_json(payload)

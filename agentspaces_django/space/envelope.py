@@ -40,6 +40,7 @@ class Header(NamedTuple):
     answers: str | None = None  # The task whose outcome it is.
     part: tuple[int, int] | None = None  # Its index among several outputs, and their number.
     echo: str | None = None  # The lane that returned it and must not take it.
+    path: str | None = None  # A result's class, for callers that have imported it.
 
 
 class Blob(NamedTuple):

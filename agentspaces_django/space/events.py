@@ -44,7 +44,7 @@ def content(store: Store, event: Logged) -> bytes:
 
 async def emit(store: Store, emissions: Sequence[Emission]) -> dict[Claim, str]:
     """Appends events in order, waiting for Redis if need be. Returns the takes found to be over, and why."""
-    over = {}
+    over: dict[Claim, str] = {}
     for batch in batches(emissions, lambda emission: len(emission.data)):
         events: dict[Claim, list[Any]] = {}
         for claim, number, kind, data in batch:
@@ -52,7 +52,9 @@ async def emit(store: Store, emissions: Sequence[Emission]) -> dict[Claim, str]:
             events.setdefault(claim, []).append((number, kind, sealed))
         takes = [{"id": claim.id, "token": claim.token, "events": each} for claim, each in events.items()]
         replies = await store.link.call("emit", {"takes": takes, "keep": store.keep}, persist=True)
-        over |= {claim: reply.decode() for claim, reply in zip(events, replies, strict=True) if reply != b"ok"}
+        over |= {
+            claim: reply.decode() for claim, reply in zip(events, replies, strict=True) if reply != b"ok"
+        }
     return over
 
 

@@ -152,7 +152,7 @@ def block(work: Coroutine[Any, Any, T]) -> T:
         result: T = end.value
         return result
     work.close()
-    raise RuntimeError(f"{work.__qualname__} suspended under the blocking face")
+    raise RuntimeError(f"{work!r} suspended under the blocking face")
 
 
 def block_each(items: AsyncGenerator[T, None]) -> Iterator[T]:

@@ -156,7 +156,9 @@ class Filter:
     def __init__(self, schema: Schema, tags: Tags = None, where: Where = None) -> None:
         self.tags = _parse_tags(tags)
         if isinstance(where, Mapping) or not isinstance(where, Iterable | None):
-            raise InvalidInput(f"where={where!r} is not valid. Give text such as 'size > 3', or a list of it.")
+            raise InvalidInput(
+                f"where={where!r} is not valid. Give text such as 'size > 3', or a list of it."
+            )
         self.where = [where] if isinstance(where, str) else [str(text) for text in where or ()]
         self._clauses = [clause for text in self.where for clause in self._parse(text, schema)]
 

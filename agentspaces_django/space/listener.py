@@ -35,7 +35,7 @@ class Listener:
         self._socket: int | None = None
 
     def on(self, bell: str, callback: Callback) -> None:
-        """Calls `callback` on the hub with the bell's note, and with None whenever notes may have been missed."""
+        """Calls `callback` on the hub with the bell's note, or with None if notes may have been missed."""
         with self._lock:
             self._bells.setdefault(bell, []).append(callback)
             if not self._started:

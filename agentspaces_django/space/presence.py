@@ -99,7 +99,9 @@ class Presence:
         reap = listener.connected and time.monotonic() - listener.reconnected_at > DOUBT
         args = {"process": listener.process, "reap": reap, "keep": self._store.keep}
         if profile is not self._published:
-            args["profile"] = self._store.keyring.encrypt(f"process:{listener.process}", msgpack.packb(profile))
+            args["profile"] = self._store.keyring.encrypt(
+                f"process:{listener.process}", msgpack.packb(profile)
+            )
         known, more = await self._store.link.call("beat", args)
         forgotten = not known and self._published is not None
         self._published = None if forgotten else profile

@@ -11,7 +11,7 @@ logger = logging.getLogger(__name__)
 
 
 class Scan:
-    """Reads a topic's log. A second pass starts at the first match that was held, or else where this ended."""
+    """Reads a topic's log. A second pass starts at the first match, or else where the last ended."""
 
     def __init__(self, store: Store, lane: Lane, limit: int | None) -> None:
         self._store = store
@@ -25,7 +25,7 @@ class Scan:
             args = {"topic": self._lane.topic, "after": after, "limit": self._page}
             more, rows = await store.link.call("scan", args | {"waiter": store.listener.process})
             self._page = min(self._page * 8, PAGE)
-            for entry_id, after, state, envelope in rows:  # noqa: B020
+            for entry_id, after, state, envelope in rows:
                 payload = await self._match(entry_id.decode(), envelope) if state != b"expired" else None
                 if payload is not None:
                     settled = False

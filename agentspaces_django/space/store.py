@@ -110,14 +110,21 @@ class Store:
     def seal(self, drafts: Sequence[Draft]) -> list[Sealed]:
         return seal(self.keyring, [(draft.header, draft.payload) for draft in drafts])
 
-    async def write_sealed(self, drafts: Sequence[Draft], sealed: Sequence[Sealed], *, cancelled: bool = False) -> list[str]:
+    async def write_sealed(
+        self, drafts: Sequence[Draft], sealed: Sequence[Sealed], *, cancelled: bool = False
+    ) -> list[str]:
         entries, replies = [], {}
         for index, (draft, each) in enumerate(zip(drafts, sealed, strict=True)):
             if each.blob and not await self.stash(each, must_fit=True):
                 replies[index] = "full"
             else:
                 entries.append(placement(draft, each))
-        args = {"entries": entries, "waiter": self.listener.process, "cancelled": cancelled, "keep": self.keep}
+        args = {
+            "entries": entries,
+            "waiter": self.listener.process,
+            "cancelled": cancelled,
+            "keep": self.keep,
+        }
         written = iter(await self.link.call("write", args))
         return [replies.get(index) or next(written).decode() for index in range(len(drafts))]
 

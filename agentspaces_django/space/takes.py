@@ -88,7 +88,9 @@ def _clip(text: str, length: int) -> str:
 
 
 def _seal_failure(store: Store, entry_id: str, failure: Failure) -> bytes:
-    payload = to_json([_clip(failure.reason, 1000), _clip(failure.public, 1000), _clip(failure.traceback, 8000)])
+    payload = to_json(
+        [_clip(failure.reason, 1000), _clip(failure.public, 1000), _clip(failure.traceback, 8000)]
+    )
     header = Header(f"{entry_id}!", "", _FAILURE, {}, answers=entry_id)
     return seal(store.keyring, [(header, payload)])[0].envelope
 

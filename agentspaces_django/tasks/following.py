@@ -44,7 +44,9 @@ def read_cursor(cursor: str | int | None) -> int:
 class _Reader:
     """Picks one task's events, or those of its whole subtree, out of the tree's log."""
 
-    def __init__(self, store: Store, task_id: str, after: int, children: bool, visible: Visible | None) -> None:
+    def __init__(
+        self, store: Store, task_id: str, after: int, children: bool, visible: Visible | None
+    ) -> None:
         self._store = store
         self._after = after
         self._children = children

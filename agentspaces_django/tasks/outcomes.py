@@ -20,7 +20,7 @@ class Answer(NamedTuple):
     outputs: list[Opened]
 
     def value(self) -> Any:
-        values = [entries.decode(each.header.type, each.payload) for each in self.outputs]
+        values = [entries.decode(header.type, header.path, payload) for header, _, payload, _ in self.outputs]
         return values if self.outputs[0].header.part else values[0]
 
     def json(self) -> bytes:

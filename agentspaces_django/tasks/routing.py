@@ -49,7 +49,9 @@ def _refusal(known: list[Cards], type_name: str | None, to: str | None) -> Inval
         )
     taken = {f"{skill.type} in {skill.space!r}" for each in known for _, skill in each.named(to)}
     if taken:
-        return InvalidInput(f"Agent {to!r} does not take that {type_name}. It takes {', '.join(sorted(taken))}.")
+        return InvalidInput(
+            f"Agent {to!r} does not take that {type_name}. It takes {', '.join(sorted(taken))}."
+        )
     return InvalidInput(f"There is no agent {to!r}. {choices(to, {card.name for card in cards})}")
 
 

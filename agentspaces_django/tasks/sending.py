@@ -77,7 +77,9 @@ async def task_draft(face: Face, entry: object, **options: Unpack[Options]) -> D
             raise InvalidInput(f"{name}={options.get(name)!r} must be a name, as text.")
     if isinstance(entry, Mapping):
         if not (to or options.get("type")):
-            raise InvalidInput("An entry is a pydantic model or a dataclass. To send a dict, add to= or type=.")
+            raise InvalidInput(
+                "An entry is a pydantic model or a dataclass. To send a dict, add to= or type=."
+            )
         found = await route(face, options.get("type"), space, to, plain=True)
         assert found.skill
         encoded = Encoded(found.type, found.skill.encode(entry), {})

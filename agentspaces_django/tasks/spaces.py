@@ -87,7 +87,9 @@ class Space:
     def __repr__(self) -> str:
         return f"<Space {self.name}>"
 
-    def write(self, entry: object, lease: Duration | None = None, tags: Tags = None, owner: Any = None) -> Task:
+    def write(
+        self, entry: object, lease: Duration | None = None, tags: Tags = None, owner: Any = None
+    ) -> Task:
         """Writes an entry. Unless a handler wants it, it stays for `lease`, or as long as results do."""
         return block(self._write(BLOCKING, entry, {"lease": lease, "tags": tags, "owner": owner}))
 
@@ -198,7 +200,9 @@ class Space:
                     except EntryRejected as error:
                         await takes.release(store, [takes.rejection(claim, error)])
                     except InvalidInput as error:
-                        await takes.release(store, [Release(claim, "fail", 0, Failure(str(error), str(error)))])
+                        await takes.release(
+                            store, [Release(claim, "fail", 0, Failure(str(error), str(error)))]
+                        )
                         raise
             return None
 
@@ -206,7 +210,7 @@ class Space:
 
 
 async def _until(store: Store, lane: Lane, look: Callable[[], Awaitable[T]], timeout: float) -> T:
-    """Looks until something is found or the time is up. `look` arms the topic's bell when it finds nothing."""
+    """Looks until something is found or the time is up. A fruitless `look` arms the topic's bell."""
     alarm, bell, deadline = store.face.alarm(), f"topic:{lane.topic}", time.monotonic() + timeout
     store.listener.on(bell, alarm.set)
     try:

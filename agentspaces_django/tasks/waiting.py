@@ -131,7 +131,9 @@ async def _explain(store: Store, task_id: str, record: Record | None) -> str:
     if lanes:
         others = ", ".join(sorted({lane.agent for lane in lanes}))
         return f"No live agent takes this {header.type}: its to=, tags or fields rule out {others}."
-    return f"No live agent takes {header.type} in space {header.space!r}. Is `celery -A workers worker` running?"
+    return (
+        f"No live agent takes {header.type} in space {header.space!r}. Is `celery -A workers worker` running?"
+    )
 
 
 async def wait_for(

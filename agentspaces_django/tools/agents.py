@@ -39,7 +39,9 @@ MAX_DESCRIPTION = 1024
 
 
 class AgentTool(Tool):
-    def __init__(self, name: str, card: Card, skill: Skill, timeout: float | None = None, owner: Any = None) -> None:
+    def __init__(
+        self, name: str, card: Card, skill: Skill, timeout: float | None = None, owner: Any = None
+    ) -> None:
         self.name, self.card, self.skill = name, card, skill
         self._timeout, self._owner = timeout, owner
         said = " ".join(filter(None, [card.description or f"The {card.name} agent.", skill.description]))

@@ -66,9 +66,13 @@ class FunctionTool(Tool):
         bound = function.keywords if isinstance(function, partial) else {}
         self.name = getattr(inner, "__name__", "")
         if not inspect.isroutine(inner) and not hasattr(inner, "__wrapped__"):
-            raise InvalidInput(f"{function!r:.80} is not a tool. Give a function, or a set such as fleet.tools().")
+            raise InvalidInput(
+                f"{function!r:.80} is not a tool. Give a function, or a set such as fleet.tools()."
+            )
         if not LEGAL_NAME.fullmatch(self.name):
-            raise InvalidInput(f"{self.name!r} cannot name a tool. Use up to 64 ASCII letters, digits, _ and -.")
+            raise InvalidInput(
+                f"{self.name!r} cannot name a tool. Use up to 64 ASCII letters, digits, _ and -."
+            )
         self.description = inspect.getdoc(inner) or ""
         self._function = function
         self._is_async = iscoroutinefunction(inner)
@@ -85,7 +89,9 @@ class FunctionTool(Tool):
             except TypeError:  # A hint that cannot be hashed.
                 self._model, self.parameters = _arguments.__wrapped__(said)
         except (NameError, PydanticUserError) as error:
-            raise InvalidInput(f"The parameters of tool {self.name} cannot be given as JSON: {error}") from None
+            raise InvalidInput(
+                f"The parameters of tool {self.name} cannot be given as JSON: {error}"
+            ) from None
 
     async def run(self, face: Face, arguments: dict[str, Any]) -> str:
         try:

@@ -40,8 +40,12 @@ class TaskConsumer(AsyncWebsocketConsumer):
                 self._serving.cancel()
 
     async def connect(self) -> None:
-        self._headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in self.scope["headers"]}
-        self._user = access.origin_is_trusted(self._headers) and await _query(access.authenticate, self._headers)
+        self._headers = {
+            name.decode("latin-1"): value.decode("latin-1") for name, value in self.scope["headers"]
+        }
+        self._user = access.origin_is_trusted(self._headers) and await _query(
+            access.authenticate, self._headers
+        )
         if not self._user:
             await self.close(FORBIDDEN)
             return
@@ -89,7 +93,9 @@ class TaskConsumer(AsyncWebsocketConsumer):
         query = dict(parse_qsl(self.scope["query_string"].decode("latin-1")))
         children = query.get("children", "").lower() in ("1", "true", "yes")
         after = read_cursor(query.get("after"))
-        async with aclosing(follow(AWAITING, task.id, after, children=children, visible=self._may_watch)) as events:
+        async with aclosing(
+            follow(AWAITING, task.id, after, children=children, visible=self._may_watch)
+        ) as events:
             async for event in events:
                 await self.send(to_json(event, inf_nan_mode="strings").decode())
         return NORMAL, ""

@@ -48,7 +48,10 @@ class Command(BaseCommand):
 
     def _table(self, rows: list[dict[str, Any]], columns: list[str]) -> None:
         if rows:
-            lines = [[name.upper() for name in columns], *([str(row[name]) for name in columns] for row in rows)]
+            lines = [
+                [name.upper() for name in columns],
+                *([str(row[name]) for name in columns] for row in rows),
+            ]
             widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
             for line in lines:
                 self.stdout.write("  ".join(map(str.ljust, line, widths)).rstrip())

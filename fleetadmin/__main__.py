@@ -1,0 +1,14 @@
+"""`python -m fleetadmin` is the site's manage.py."""
+
+import os
+
+from django.core.management import execute_from_command_line
+
+
+def main() -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "fleetadmin.settings")
+    execute_from_command_line()
+
+
+if __name__ == "__main__":
+    main()

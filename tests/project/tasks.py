@@ -1,0 +1,14 @@
+import time
+from pathlib import Path
+
+from celery import shared_task
+
+from .agents import note
+
+
+@shared_task
+def ordinary(log, gate=None):
+    note(log, "started")
+    while gate and not Path(gate).exists():
+        time.sleep(0.01)
+    note(log, "finished")
