@@ -126,6 +126,14 @@ class FleetStep(bootsteps.StartStopStep):
     def start(self, worker: Any) -> None:
         if not self._forks:
             _start(worker.hostname, worker.fleet_node_id)
+        stop_pool = worker.pool.stop
+
+        # A cold shutdown waits for the pool from inside its signal handler, before any step hears of it.
+        def stop() -> None:
+            self.close(worker)
+            stop_pool()
+
+        worker.pool.stop = stop
 
     def close(self, worker: Any) -> None:
         """The first that is heard of a shutdown. A child busy with an ordinary task must be told."""

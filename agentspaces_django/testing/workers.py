@@ -23,7 +23,7 @@ class CeleryWorker(Child):
     ) -> None:
         self.node = f"{name}@{secrets.token_hex(4)}"
         self._expected = processes if pool == "prefork" else 1
-        command = [sys.executable, "-m", "celery", "-A", app, "worker", "--hostname", self.node]
+        command = [sys.executable, "-m", "celery", "--quiet", "-A", app, "worker", "--hostname", self.node]
         command += ["--pool", pool, "--concurrency", str(processes), "--without-mingle", "--without-gossip"]
         super().__init__([*command, *arguments], log, env)
 
