@@ -66,6 +66,8 @@ class Worker:
         def forgotten() -> None:
             ledger.audit()
             self._rejoin.set()
+            for taker in takers:  # Their bells were lost too.
+                taker.stir()
 
         group.presence.on_forgotten = forgotten
         serving = hub().spawn(self._serve(group, takers))
