@@ -1,0 +1,1 @@
+"""A ready Django site for a fleet, with a demo app."""

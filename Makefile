@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+# Another project's settings must not stand in for the site's or the tests'.
+unexport DJANGO_SETTINGS_MODULE
+
+.PHONY: demo serve test lint bench
+
+demo: $(READY)
+	@$(BIN)/python manage.py demo $(ARGS)
+
+serve: $(READY)
+	@$(BIN)/python manage.py serve $(ARGS)
+
+test: $(READY)
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python manage.py makemigrations --check --dry-run
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# pip compiles what it installs. Where PYTHONDONTWRITEBYTECODE is set, nothing else would, and each worker
+# would start slowly.
+$(READY): pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name one: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --compile -r requirements.txt
+	@touch $@

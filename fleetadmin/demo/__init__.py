@@ -1,0 +1,1 @@
+"""Three agents, a page to watch them on, and the commands that run them."""
