@@ -57,6 +57,8 @@ def main() -> None:
         )
         django.setup()
         call_command("migrate", verbosity=0)
+        from agentspaces_django import group
+
         systems = [each for each in _systems(Path(directory)) if options.only in each.name]
         for run in range(options.runs):
             for system in systems:
@@ -64,6 +66,7 @@ def main() -> None:
                 text = secrets.token_hex(options.bytes // 2)
                 runs[system.name].append(measure(system, options.tasks, options.calls, text))
                 redis.client.flushall()
+        group.reset()
     print(_table(runs))
 
 
