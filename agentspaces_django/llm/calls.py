@@ -11,9 +11,13 @@ from .. import signals
 from ..conf import settings
 from ..runtime.lease import Hold
 from ..runtime.take import Take, running
+from .throttling import retry_after
 
 # How long a silent call keeps a lease alive when its client has no timeout.
 LONGEST_SILENCE = 600.0
+
+# The longest that the SDK sleeps before a retry: of its own accord, and when the provider asks.
+_SDK_BACKOFF, _SDK_RETRY_AFTER = 8.0, 120.0
 
 
 class ModelCall:
@@ -24,6 +28,7 @@ class ModelCall:
         self.request = request
         self.take: Take | None = running.get()
         self.status: int | None = None
+        self.headers = httpx2.Headers()  # Of the response.
         self.error: BaseException | None = None
         self.duration: float | None = None
         self.hold: Hold | None = None
@@ -67,8 +72,17 @@ def _renew_lease(call: ModelCall, **kwargs: Any) -> None:
 
 
 def _end_hold(call: ModelCall, **kwargs: Any) -> None:
-    if call.hold:
+    if call.take and call.hold:
         call.hold.end()
+        if pause := _pause_before_retry(call):
+            Hold(call.take.lease, pause)  # Nothing tells of the pause's end, so this one runs out.
+
+
+def _pause_before_retry(call: ModelCall) -> float:
+    status = call.status or 0
+    if isinstance(call.error, httpx2.TransportError) or status in (408, 409) or status >= 500:
+        return min(retry_after(call.headers) or _SDK_BACKOFF, _SDK_RETRY_AFTER)
+    return 0
 
 
 signals.model_call_started.connect(_hold_lease)

@@ -14,7 +14,7 @@ from ..space.faces import Face
 from .exchange import ask
 from .replies import Message, Turn, Usage
 from .structured import output_of
-from .toolbox import Toolbox, Tools, answer_calls
+from .toolbox import Toolbox, Tools, answer_calls, well_formed
 
 Prompt = str | Iterable[Mapping[str, Any] | BaseModel]
 
@@ -59,10 +59,18 @@ class _Stream:
             self._take.retract(self)
 
 
-def _check_answer(turn: Turn, structured: bool) -> None:
+def _check_options(options: Mapping[str, Any]) -> None:
+    if "conversation" in options:
+        raise InvalidInput("conversation= is not supported. Start the prompt with the last reply's messages.")
+    if "messages" in options:
+        raise InvalidInput("messages= is not an option. Give the messages as the prompt.")
+
+
+def _check_turn(turn: Turn, structured: bool) -> None:
+    must_be_whole = structured or "tool_calls" in turn.message
     if turn.message.get("refusal") and not turn.text:
         raise ModelError(f"The model refused: {turn.message['refusal']}")
-    if turn.finish_reason in ("content_filter", "error") or (structured and turn.finish_reason == "length"):
+    if turn.finish_reason in ("content_filter", "error") or (must_be_whole and turn.finish_reason == "length"):
         raise ModelError(f"The model's reply was cut short, with finish_reason {turn.finish_reason!r}.")
 
 
@@ -76,6 +84,7 @@ async def chat(
     stream: bool,
     options: dict[str, Any],
 ) -> Reply:
+    _check_options(options)
     messages, toolbox, usage = _messages(prompt, system), Toolbox(tools), Usage()
     structured = None if output is None else output_of(output)
     request = {"model": model or settings().model, **options, "messages": messages}
@@ -87,21 +96,21 @@ async def chat(
             offered = await toolbox.current(face)
             turn = await ask(face, _with_tools(request, offered), text.add if stream else None)
             usage += turn.usage
+            _check_turn(turn, bool(structured))
             messages.append(turn.message)
             if calls := turn.message.get("tool_calls"):
                 text.retract()
                 messages += await answer_calls(face, offered, calls)
+                turn.message["tool_calls"] = list(map(well_formed, calls))
                 if request.get("tool_choice") != "none":  # Forcing a call on every turn would never end.
                     request.pop("tool_choice", None)
                 continue
-            _check_answer(turn, bool(structured))
             try:
                 parsed = structured.parse(turn.text) if structured else None
             except ValidationError as error:
                 if (corrections := corrections + 1) > CORRECTIONS:
                     raise ModelError(f"The model's JSON does not fit output=: {describe(error)}") from None
                 text.retract()
-                turn.message["content"] = turn.text
                 problem = (
                     f"That does not fit the schema: {describe(error)}. Answer again, with only the JSON."
                 )

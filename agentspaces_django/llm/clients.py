@@ -1,6 +1,7 @@
 """Stock OpenAI clients on the fleet's transport."""
 
 import os
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -22,37 +23,42 @@ def provider_of(model: str) -> str:
     return next((name for name, provider in providers.items() if model in provider.models), default)
 
 
-def _options(name: str | None) -> tuple[str, dict[str, Any]]:
+def _options(name: str | None, overrides: dict[str, Any]) -> tuple[Transport, dict[str, Any]]:
+    if "http_client" in overrides:
+        raise InvalidInput("http_client= would replace the fleet's transport. Leave it out.")
     name = name or provider_of(settings().model)
     if name not in _providers():
         raise InvalidInput(f"There is no provider {name!r}. {choices(name, _providers())}")
     provider = _providers()[name]
-    # The environment's key is for the environment's URL, and is never sent to another.
+    # A key is for the URL that it was given with, and is never sent to another.
+    if overrides.get("base_url"):
+        provider = replace(provider, base_url=overrides["base_url"], api_key=None)
     base_url = provider.base_url or os.environ.get("OPENAI_BASE_URL") or None
     api_key = provider.api_key or (None if provider.base_url else os.environ.get("OPENAI_API_KEY"))
+    api_key = overrides.get("api_key") or api_key
     if not api_key and not base_url:
         raise Misconfigured(
             "No model provider is set up. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server, "
             "or add one to AGENTSPACES['PROVIDERS']."
         )
-    return name, {
-        "base_url": base_url or "https://api.openai.com/v1",
-        "api_key": api_key or "none",
+    options = {
         "timeout": openai.Timeout(provider.timeout, connect=min(provider.timeout, 5)),
         "max_retries": provider.max_retries,
+        **overrides,
+        "base_url": base_url or "https://api.openai.com/v1",
+        "api_key": api_key or "none",
     }
+    return Transport(name, retries=bool(options["max_retries"])), options
 
 
 def blocking_client(provider: str | None = None, **overrides: Any) -> openai.OpenAI:
-    name, options = _options(provider)
-    http_client = openai.DefaultHttpx2Client(transport=Transport(name))
-    return openai.OpenAI(http_client=http_client, **options | overrides)
+    transport, options = _options(provider, overrides)
+    return openai.OpenAI(http_client=openai.DefaultHttpx2Client(transport=transport), **options)
 
 
 def async_client(provider: str | None = None, **overrides: Any) -> openai.AsyncOpenAI:
-    name, options = _options(provider)
-    http_client = openai.DefaultAsyncHttpx2Client(transport=Transport(name))
-    return openai.AsyncOpenAI(http_client=http_client, **options | overrides)
+    transport, options = _options(provider, overrides)
+    return openai.AsyncOpenAI(http_client=openai.DefaultAsyncHttpx2Client(transport=transport), **options)
 
 
 @lru_cache(maxsize=32)

@@ -5,10 +5,12 @@ typed objects would cost more than all the rest.
 """
 
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
 import openai
 
+from ..durations import seconds
 from ..space.faces import Face
 from .clients import shared_client
 from .replies import StreamedTurn, Turn, whole_turn
@@ -22,6 +24,9 @@ async def ask(face: Face, request: dict[str, Any], on_text: Callable[[str], None
         key: value for key, value in request.items() if not isinstance(value, openai.Omit | openai.NotGiven)
     }
     options = {name: body.pop(key) for key, name in _REQUEST_OPTIONS.items() if key in body}
+    options = {name: value for name, value in options.items() if value is not None or name == "timeout"}
+    if isinstance(options.get("timeout"), str | timedelta):
+        options["timeout"] = seconds(options["timeout"], "timeout")
     options["security"] = {"bearer_auth": True}
     body |= body.pop("extra_body", None) or {}
     post = shared_client(face.blocking, body["model"]).post

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,7 +65,8 @@ def _whole_characters(value: Any) -> Any:
 
 def _turn(message: Message, finish_reason: str | None, usage: Any) -> Turn:
     message = {key: value for key, value in _whole_characters(message).items() if value not in (None, [])}
-    message = {"content": None, **message, "role": "assistant"}
+    # Providers refuse a message that has neither content nor calls.
+    message = {"content": None if "tool_calls" in message else "", **message, "role": "assistant"}
     ids = set()
     for call in message.get("tool_calls", ()):
         call.pop("index", None)
@@ -83,7 +85,7 @@ def _turn(message: Message, finish_reason: str | None, usage: Any) -> Turn:
 
 def whole_turn(reply: Any) -> Turn:
     choices = reply.get("choices") if isinstance(reply, dict) else None
-    if not choices or not isinstance(choices[0].get("message"), dict):
+    if not choices or not isinstance((choices[0] or {}).get("message"), dict):
         raise ModelError(f"The provider's reply is not a chat completion: {reply!r:.300}")
     return _turn(choices[0]["message"], choices[0].get("finish_reason"), reply.get("usage"))
 
@@ -103,7 +105,9 @@ def _merge(into: Message, delta: Message) -> None:
             else:
                 into[key] = _Pieces([value])
         elif isinstance(value, dict):
-            _merge(held if isinstance(held, dict) else into.setdefault(key, {}), value)
+            if not isinstance(held, dict):
+                held = into[key] = {}
+            _merge(held, value)
         elif isinstance(value, list) and type(held) is list:
             held.extend(value)
         else:
@@ -116,6 +120,25 @@ def _joined(value: Any) -> Any:
     return {key: _joined(each) for key, each in value.items()} if isinstance(value, dict) else value
 
 
+def _is_whole(arguments: Any) -> bool:
+    if isinstance(arguments, _Pieces) and (text := "".join(arguments)).rstrip().endswith("}"):
+        with suppress(ValueError, RecursionError):
+            arguments = json.loads(text)
+    return isinstance(arguments, dict)
+
+
+def _starts_another(call: Message, delta: Message) -> bool:
+    """Neither index nor id can be relied on, and some providers repeat the name in every piece."""
+    held, function = call.get("function") or {}, delta.get("function") or {}
+    if not function.get("name") or not held.get("name"):
+        return False
+    if delta.get("id") and call.get("id"):
+        return bool(delta["id"] != call["id"])
+    if function["name"] != held["name"]:
+        return True
+    return bool(delta.get("index") is None or function.get("arguments")) and _is_whole(held.get("arguments"))
+
+
 class StreamedTurn:
     def __init__(self) -> None:
         self._message: Message = {}
@@ -125,12 +148,14 @@ class StreamedTurn:
         self._usage: Any = None
         self._decoder = codecs.getincrementaldecoder("utf-16-le")("replace")
 
-    def add(self, chunk: Message) -> str:
+    def add(self, chunk: object) -> str:
         """Takes in a chunk, and gives the text that it adds."""
+        if not isinstance(chunk, dict):
+            return ""
         self._usage = chunk.get("usage") or self._usage
         text = ""
         for choice in chunk.get("choices") or ():
-            if choice.get("index"):
+            if not choice or choice.get("index"):
                 continue
             self._finish_reason = choice.get("finish_reason") or self._finish_reason
             delta = dict(choice.get("delta") or {})
@@ -144,11 +169,9 @@ class StreamedTurn:
     def _call_for(self, delta: Message) -> Message:
         index, call_id = delta.get("index"), delta.get("id")
         call = self._by_index.get(index) if index is not None else self._calls[-1] if self._calls else None
-        if call and call_id and call.get("id") not in (None, call_id):
-            call = next((each for each in self._calls if each.get("id") == call_id), None)
-        elif call and index is None and not call_id and (delta.get("function") or {}).get("name"):
-            call = None
-        if call is None:
+        if call and call_id and call.get("id") != call_id:
+            call = next((each for each in self._calls if each.get("id") == call_id), call)
+        if call is None or _starts_another(call, delta):
             self._calls.append(call := {})
         if index is not None:
             self._by_index[index] = call

@@ -9,11 +9,16 @@ from pydantic import PydanticUserError, TypeAdapter, create_model
 from ..exceptions import InvalidInput
 from ..tools.tool import object_schema
 
-_FENCE = re.compile(r"\s*```(?:json)?\s*(.*?)\s*```\s*", re.DOTALL)
+_FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 class Output:
     def __init__(self, wanted: Any) -> None:
+        if isinstance(wanted, dict | list):
+            raise InvalidInput(
+                f"output={wanted!r:.80} cannot be given as JSON, as it is not a type. "
+                f"For a schema of your own, pass response_format=."
+            )
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(wanted)
             schema = object_schema(self._adapter.json_schema())
@@ -29,11 +34,17 @@ class Output:
         self.response_format = {"type": "json_schema", "json_schema": {"name": name, "schema": schema}}
 
     def parse(self, text: str) -> Any:
-        fenced = _FENCE.fullmatch(text)
+        fenced = _FENCE.fullmatch(text.strip())
         parsed = self._adapter.validate_json(fenced[1] if fenced else text)
         return parsed.value if self._wrapped else parsed
 
 
-@lru_cache(maxsize=256)
+_cached = lru_cache(maxsize=256)(Output)
+
+
 def output_of(wanted: Any) -> Output:
-    return Output(wanted)
+    try:
+        hash(wanted)
+    except TypeError:
+        return Output(wanted)
+    return _cached(wanted)

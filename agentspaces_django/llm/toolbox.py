@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import json
 import queue
+import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable, Mapping
@@ -11,12 +12,12 @@ from functools import partial
 from hashlib import blake2b
 from typing import Any
 
-from ..exceptions import InvalidInput
+from ..exceptions import InvalidInput, ToolError
 from ..runtime import outbox
 from ..runtime.take import running, step_key
 from ..space.faces import Face, block
 from ..tools.functions import FunctionTool, closing_connections
-from ..tools.tool import Tool, ToolSet, run_tool
+from ..tools.tool import Tool, ToolSet, parse_arguments, run_tool
 from .replies import Message
 
 MOST_AT_ONCE = 32
@@ -54,6 +55,17 @@ async def answer_calls(face: Face, tools: Mapping[str, Tool], calls: list[Messag
         batch = jobs[start : start + MOST_AT_ONCE]
         messages += _on_threads(batch) if face.blocking else await _on_tasks(batch)
     return messages
+
+
+def well_formed(call: Message) -> Message:
+    """A call as it is sent back. Providers refuse a history that holds their own model's malformed calls."""
+    function = call["function"]
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", function["name"])[:64] or "unnamed"
+    try:
+        arguments = function["arguments"] if parse_arguments(function["arguments"]) else "{}"
+    except ToolError:
+        arguments = "{}"
+    return call | {"function": function | {"name": name, "arguments": arguments}}
 
 
 def _idempotency_key(call: Message) -> str:

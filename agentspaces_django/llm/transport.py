@@ -9,15 +9,16 @@ import os
 import ssl
 import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from contextlib import aclosing, closing, contextmanager
 from functools import cache
 
 import httpx2
 
 from ..runtime import database
-from ..space.faces import AWAITING, refuse_blocking_the_hub
+from ..space.faces import AWAITING, BLOCKING, block, refuse_blocking_the_hub
 from ..space.hub import inherited
 from .calls import ModelCall
+from .throttling import Throttle
 
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
 
@@ -77,12 +78,16 @@ class _Body(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         self._call = call
         self._upstream = upstream
         self._read = False
-        call.status = upstream.status_code
+        call.status, call.headers = upstream.status_code, upstream.headers
 
     def response(self) -> httpx2.Response:
         upstream = self._upstream
         return httpx2.Response(
-            upstream.status_code, headers=upstream.headers, stream=self, extensions=upstream.extensions
+            upstream.status_code,
+            headers=upstream.headers,
+            stream=self,
+            extensions=upstream.extensions,
+            request=self._call.request,
         )
 
     def _first_read(self) -> bool:
@@ -116,11 +121,30 @@ class _Body(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
 
 class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
-    def __init__(self, provider: str) -> None:
+    def __init__(self, provider: str, retries: bool) -> None:
         self._provider = provider
+        self._retries = retries
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         refuse_blocking_the_hub()
+        throttle = Throttle(self._provider, request, self._retries)
+        while (response := self._send(request)).status_code == 429:
+            with closing(response):
+                response.read()
+            if not block(throttle.wait_out(BLOCKING, response)):
+                break
+        return response
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        throttle = Throttle(self._provider, request, self._retries)
+        while (response := await self._asend(request)).status_code == 429:
+            async with aclosing(response):
+                await response.aread()
+            if not await throttle.wait_out(AWAITING, response):
+                break
+        return response
+
+    def _send(self, request: httpx2.Request) -> httpx2.Response:
         call = ModelCall(self._provider, request)
         with _finishing_on_error(call):
             call.start()
@@ -128,7 +152,7 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
                 database.close_idle()
             return _Body(call, _clients.blocking().send(request, stream=True)).response()
 
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+    async def _asend(self, request: httpx2.Request) -> httpx2.Response:
         call = ModelCall(self._provider, request)
         with _finishing_on_error(call):
             call.start()

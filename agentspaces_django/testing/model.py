@@ -140,7 +140,7 @@ class _Exchange(BaseHTTPRequestHandler):
                 self.close_connection = True
                 return
             self._pause(pace.token_delay if sent else 0)
-            name = f"event: {chunk['type']}\n" if "type" in chunk else ""
+            name = f"event: {chunk['type']}\n" if chunk and "type" in chunk else ""
             self.wfile.write(_frame(f"{name}data: {json.dumps(chunk)}\n\n"))
         self.wfile.write((_frame("data: [DONE]\n\n") if "/chat/" in self.path else b"") + _frame(""))
 
