@@ -50,7 +50,7 @@ def local_fleet(name: str, report: Report, *, fresh: bool = False) -> Iterator[d
                 stack.callback(signal.signal, number, signal.signal(number, _interrupt))
         stack.enter_context(_exclusive(name))
         if fresh:
-            shutil.rmtree(directory)
+            _forget_earlier_runs(directory)
         try:
             _start_redis(stack, directory, report)
             _start_model(stack, report)
@@ -68,7 +68,7 @@ def _interrupt(number: int, frame: object) -> None:
 
 
 def _ignore_stop_signals() -> None:
-    # A second Ctrl-C must not cut the clean-up short: the children are in sessions of their own, and would stay.
+    # A second Ctrl-C must not cut the clean-up short: the terminal's signals never reach the children.
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
 
@@ -85,6 +85,12 @@ def _exclusive(name: str) -> Iterator[None]:
                 "Stop it, or set FLEETADMIN_STATE to another directory."
             ) from None
         yield
+
+
+def _forget_earlier_runs(directory: Path) -> None:
+    shutil.rmtree(directory / "redis", ignore_errors=True)
+    for name in WORKERS:
+        (directory / f"{name}.log").unlink(missing_ok=True)
 
 
 def _start_redis(stack: ExitStack, directory: Path, report: Report) -> None:

@@ -1,4 +1,4 @@
-"""What the scripted model says. A reply depends on its request alone, so any call may be repeated or skipped."""
+"""The scripted model. A reply depends on its request alone, so any call may be repeated or skipped."""
 
 import json
 import re
@@ -13,15 +13,13 @@ THINKING = 0.3
 PER_TOKEN = 0.04
 
 TIDES = {
-    "English": "Tides are the rise and fall of the sea under the pull of the Moon and the Sun. "
-    "Most coasts see two high tides a day. They are strongest around the new and the full moon.",
-    "French": "Les marées sont la montée et la descente de la mer sous l’attraction de la Lune et du Soleil. "
-    "La plupart des côtes ont deux marées hautes par jour. "
-    "Elles sont les plus fortes vers la nouvelle et la pleine lune.",
-    "German": "Gezeiten sind das Steigen und Fallen des Meeres durch die Anziehung von Mond und Sonne. "
-    "An den meisten Küsten gibt es zweimal täglich Hochwasser. Um Neumond und Vollmond sind sie am stärksten.",
-    "Spanish": "Las mareas son el ascenso y el descenso del mar por la atracción de la Luna y el Sol. "
-    "La mayoría de las costas tienen dos pleamares al día. Son más fuertes con luna nueva y luna llena.",
+    "English": "The Moon and the Sun pull on the sea and cause the tides. Most coasts see two a day.",
+    "French": "La Lune et le Soleil attirent la mer et causent les marées. "
+    "La plupart des côtes en voient deux par jour.",
+    "German": "Mond und Sonne ziehen das Meer an und verursachen die Gezeiten. "
+    "Die meisten Küsten erleben zwei am Tag.",
+    "Spanish": "La Luna y el Sol atraen el mar y causan las mareas. "
+    "La mayoría de las costas tienen dos al día.",
 }
 
 _LANGUAGE = re.compile(

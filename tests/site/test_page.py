@@ -5,13 +5,15 @@ import re
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import psutil
 import pytest
 from playwright.sync_api import expect
 
+from agentspaces_django.testing import Say
 from fleetadmin.demo.agents import MAX_QUESTION
-from fleetadmin.demo.script import TIDES
+from fleetadmin.demo.script import TIDES, reply
 from tests.site.commands import SiteCommand, environment
 
 # The limit leaves out fixtures, which may be installing Chromium.
@@ -28,9 +30,10 @@ window.WebSocket = class extends WebSocket {
     this.addEventListener("message", ({ data }) => {
       const frame = JSON.parse(data);
       if (sockets.length === 1 && frame.type === "token" && frame.agent.endsWith("orchestrator")) {
-        const { onclose } = this;
-        this.onclose = null;
+        const { onmessage, onclose } = this;
+        this.onmessage = this.onclose = null;
         this.close();
+        onmessage({ data });
         onclose({ code: 1006 });
       }
     });
@@ -40,8 +43,9 @@ window.WebSocket = class extends WebSocket {
 
 
 @pytest.fixture(scope="module")
-def site(browser, tmp_path_factory):
-    with SiteCommand(tmp_path_factory.mktemp("serve"), "serve", "--port", "0") as serve:
+def site(browser, shared_model, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("serve")
+    with SiteCommand(directory, "serve", "--port", "0", OPENAI_BASE_URL=shared_model.base_url) as serve:
         serve.url = serve.find(r"http://127\.0\.0\.1:\d+")[0]
         yield serve
         serve.process.terminate()
@@ -62,13 +66,18 @@ def session(browser, site):
 
 
 @pytest.fixture
-def page(session):
+def page(session, model):
+    model.script = at_once
     errors = []
     with session.new_page() as page:
         page.on("pageerror", lambda error: errors.append(error))
         page.goto("/")
         yield page
     assert errors == []
+
+
+def at_once(request):
+    return replace(reply(request), delay=0, token_delay=0)
 
 
 def ask(page, text):
@@ -95,16 +104,21 @@ def test_calls_children_and_tokens_arrive_once_across_a_dropped_socket_and_a_rel
     assert answer(page) == TIDES["French"]
 
 
-def test_the_text_of_a_killed_attempt_is_taken_back(page, site):
-    # The answer repeats the topic, so these words keep it streaming for over two seconds.
-    ask(page, "one more word " * 12)
+def test_the_text_of_a_killed_attempt_is_taken_back(page, site, model):
+    def never_finish_the_answer(request):
+        answering = request["messages"][-1]["role"] == "tool"
+        return Say("wrong " * 2000, token_delay=0.05) if answering else at_once(request)
+
+    model.script = never_finish_the_answer
+    ask(page, "tides")
     pid = int(page.locator(".process").text_content().split()[-1])
     assert pid in [process.pid for process in site.started]
     page.locator("#answer:not(:empty)").wait_for()
 
+    model.script = at_once
     os.kill(pid, signal.SIGKILL)
 
-    assert answer(page) == page.locator(".child .text").last.text_content()
+    assert answer(page) == TIDES["English"]
     expect(page.locator(".again")).to_contain_text("attempt 2")
 
 
@@ -131,7 +145,7 @@ def test_a_submission_needs_the_csrf_token_and_a_bounded_text(page):
 
 def test_a_stranger_can_neither_see_ask_nor_watch(browser, site, page):
     ask(page, "tides")
-    page.wait_for_url(re.compile("#"))
+    answer(page)
     socket = f"/agentspaces/ws/tasks/{page.url.partition('#')[2]}/"
     opens = """path => new Promise(resolve => Object.assign(
         new WebSocket(`ws://${location.host}${path}`),
@@ -160,7 +174,7 @@ def test_everything_listens_on_loopback(site):
     alive = [process for process in processes if process.status() != psutil.STATUS_ZOMBIE]
     sockets = [each for process in alive for each in process.net_connections() if each.status == "LISTEN"]
 
-    assert [each.laddr.ip for each in sockets] == ["127.0.0.1"] * 3  # The site, the model and Redis.
+    assert [each.laddr.ip for each in sockets] == ["127.0.0.1"] * 2  # The site and Redis.
 
 
 def test_a_second_serve_on_the_same_state_is_refused(site):
