@@ -1,5 +1,6 @@
 """Durations as users write them."""
 
+import re
 from datetime import timedelta
 
 import pytimeparse2
@@ -10,13 +11,16 @@ Duration = float | str | timedelta
 
 LONGEST = timedelta(days=3650).total_seconds()
 
+# The parser reads a number such as "1.2.3" or "." as zero.
+_BAD_NUMBER = re.compile(r"\.\d*\.|(?<!\d)\.(?!\d)")
+
 
 def seconds(duration: Duration, name: str, *, allow_zero: bool = False) -> float:
     """`duration` in seconds. `name` is what the error calls it."""
     value: object = duration
     if isinstance(duration, timedelta):
         value = duration.total_seconds()
-    elif isinstance(duration, str):
+    elif isinstance(duration, str) and not _BAD_NUMBER.search(duration):
         value = pytimeparse2.parse(duration)
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise InvalidInput(

@@ -11,6 +11,7 @@ from ..exceptions import InvalidInput
 from ..space.entries import encode_value
 from ..space.filters import Filter, Schema
 from ..space.lanes import Lane
+from ..space.payloads import parse
 from .registry import Agent, Handler
 
 
@@ -45,7 +46,7 @@ class Skill:
         from jsonschema.exceptions import best_match
 
         payload = encode_value(data, f"This {self.type}")
-        if error := best_match(self._validator.iter_errors(from_json(payload))):
+        if error := best_match(self._validator.iter_errors(parse(payload))):
             where = ".".join(map(str, error.absolute_path)) or "input"
             raise InvalidInput(f"This is not a valid {self.type}: {where}: {error.message[-300:]}")
         return payload

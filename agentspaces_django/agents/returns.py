@@ -35,11 +35,6 @@ class Entries:
     """Several entries, written in one step. The caller gets them as a list."""
 
     def __init__(self, *entries: object) -> None:
-        if len(entries) > MAX_OUTPUTS:
-            raise InvalidInput(
-                f"A commit of {len(entries):,} entries is over the limit of {MAX_OUTPUTS:,}. "
-                f"Send them with fleet.submit_many instead."
-            )
         self.entries = entries
 
     def __iter__(self) -> Iterator[Any]:
@@ -71,6 +66,11 @@ def outputs(
     """The entries that complete a take. One with no space is only the caller's answer."""
     several = isinstance(returned, Entries) and bool(returned.entries)
     if isinstance(returned, Entries):
+        if len(returned.entries) > MAX_OUTPUTS:
+            raise InvalidInput(
+                f"A commit of {len(returned.entries):,} entries is over the limit of {MAX_OUTPUTS:,}. "
+                f"Send them with fleet.submit_many instead."
+            )
         encoded = [encode_entry(each) for each in returned] or [Encoded(PLAIN_VALUE, b"[]", {})]
     elif isinstance(returned, Tagged) or is_entry_class(type(returned)):
         encoded = [encode_entry(returned)]

@@ -1,6 +1,8 @@
 """Entries written inside `atomic()` wait in the database, and so share the transaction's fate."""
 
 import logging
+import threading
+import time
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 
@@ -41,6 +43,13 @@ async def transactions(face: Face) -> list[str]:
     return []
 
 
+class _Thread(threading.local):
+    failed_at = 0.0
+
+
+_thread = _Thread()
+
+
 class _Delivery:
     """The on_commit callback. Django drops it on a rollback, even to a savepoint."""
 
@@ -49,13 +58,18 @@ class _Delivery:
         self.ids = {row.entry_id for row in rows}
         self.__qualname__ = "the fleet's outbox"
         self._stored = stored
+        self._made_at = time.monotonic()
 
     def __call__(self) -> None:
         if not self._stored:
             _rows().bulk_create(self.rows, batch_size=MOST_ITEMS)
+        # Once one delivery of a commit has failed, the rest would each hold the caller up to learn the same.
+        if _thread.failed_at > self._made_at:
+            return
         try:
             _send(self.rows)
         except FleetError as error:
+            _thread.failed_at = time.monotonic()
             logger.warning("Entries stay in the outbox, for a worker to send: %s", error)
 
 

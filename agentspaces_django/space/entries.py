@@ -3,14 +3,15 @@
 import dataclasses
 import re
 import sys
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
-from pydantic_core import from_json, to_json
 
 from ..exceptions import InvalidInput
 from .names import check_name
+from .payloads import dump, has_surrogate, parse
 
 MAX_BYTES = 32 * 1024 * 1024
 
@@ -39,17 +40,28 @@ def check_size(payload: bytes, what: str) -> bytes:
 def encode_value(value: object, what: str) -> bytes:
     """JSON for something that is not an entry."""
     try:
-        payload = to_json(value)
-        from_json(payload)  # The parser's limit on nesting is the lower one.
-    except ValueError as error:
+        payload = dump(value)
+        parse(payload)  # The parser's limit on nesting is the lower one.
+    except (ValueError, TypeError) as error:
         raise InvalidInput(f"{what} cannot be stored as JSON: {error}") from None
     return check_size(payload, what)
 
 
-def _has_secret(schema: object) -> bool:
+def _uses(schema: object, keyword: str) -> bool:
     if isinstance(schema, dict):
-        return schema.get("writeOnly") is True or any(map(_has_secret, schema.values()))
-    return isinstance(schema, list) and any(map(_has_secret, schema))
+        return schema.get(keyword) is True or any(_uses(each, keyword) for each in schema.values())
+    return isinstance(schema, list) and any(_uses(each, keyword) for each in schema)
+
+
+def _sort_sets(native: object, data: object) -> None:
+    """Sorts those lists in `data` that are sets in `native`, whose order differs between processes."""
+    if isinstance(native, set | frozenset) and isinstance(data, list):
+        data.sort(key=dump)
+    elif isinstance(native, dict) and isinstance(data, dict):
+        _sort_sets(list(native.values()), list(data.values()))
+    elif isinstance(native, list | tuple) and isinstance(data, list):
+        for pair in zip(native, data, strict=False):
+            _sort_sets(*pair)
 
 
 class EntryType:
@@ -65,7 +77,8 @@ class EntryType:
             self.schema = self._adapter.json_schema(by_alias=False)
         except PydanticUserError as error:
             raise InvalidInput(f"{self.name} cannot be stored as JSON: {error.message}") from None
-        if _has_secret(self.schema):
+        self._has_sets = _uses(self.schema, "uniqueItems")
+        if _uses(self.schema, "writeOnly"):
             raise InvalidInput(
                 f"{self.name} has a secret field, which would be stored as asterisks. "
                 f"Use str or bytes: entries are encrypted."
@@ -82,15 +95,24 @@ class EntryType:
             fields = self._adapter.serializer.to_python(
                 entry, mode="json", by_alias=False, round_trip=True, warnings=False
             )
-            payload = to_json(fields)
+            if self._has_sets:
+                with suppress(TypeError):  # A set of frozen models has no such form.
+                    _sort_sets(self._adapter.dump_python(entry, round_trip=True, warnings=False), fields)
+            payload = dump(fields)
         except (ValueError, TypeError, AttributeError) as error:
             raise InvalidInput(f"This {self.name} cannot be stored as JSON: {error}") from None
         self.decode(check_size(payload, f"This {self.name}"))
         return payload
 
     def decode(self, payload: bytes) -> Any:
+        validator = self._adapter.validator
         try:
-            return self._adapter.validator.validate_json(payload, by_alias=False, by_name=True)
+            try:
+                return validator.validate_json(payload, by_alias=False, by_name=True)
+            except ValidationError as error:
+                if error.errors()[0]["type"] != "json_invalid" or not has_surrogate(payload):
+                    raise
+            return validator.validate_python(parse(payload), strict=False, by_alias=False, by_name=True)
         except ValidationError as error:
             raise InvalidInput(f"This is not a valid {self.name}: {describe(error)}") from None
 
@@ -117,4 +139,4 @@ def _imported(type_name: str, path: str) -> EntryType | None:
 def decode(type_name: str, path: str | None, payload: bytes) -> Any:
     """An instance of the writer's class, or of another of that name, or else plain JSON data."""
     known = (path and _imported(type_name, path)) or _known.get(type_name)
-    return known.decode(payload) if known else from_json(payload)
+    return known.decode(payload) if known else parse(payload)

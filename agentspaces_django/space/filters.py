@@ -3,13 +3,15 @@
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic import TypeAdapter
 
 from ..exceptions import InvalidInput, choices
+from .payloads import parse
 
 Tags = str | Iterable[str] | Mapping[str, object] | None
 Where = str | Iterable[str] | None
@@ -28,7 +30,7 @@ _CLAUSE = re.compile(
 )
 _LISTED = re.compile(rf"\s*({_ITEM})\s*(?:,|$)")
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_ABSENT = object()
+_SPAN = TypeAdapter(timedelta)
 
 
 def _parse_tags(tags: Tags) -> dict[str, str | None]:
@@ -66,8 +68,9 @@ def _alternatives(schema: Schema, root: Schema) -> list[Schema]:
     return [schema]
 
 
-def _field_schemas(path: list[str], root: Schema) -> list[Schema]:
-    schemas = _alternatives(root, root)
+def _field_schemas(path: list[str], root: Schema) -> tuple[list[Schema], list[object]]:
+    """What the field may be, and the default of each step on the way to it."""
+    schemas, defaults = _alternatives(root, root), []
     for name in path:
         fields = {key: value for schema in schemas for key, value in schema.get("properties", {}).items()}
         free = [schema.get("additionalProperties") for schema in schemas if schema] or [True]
@@ -75,14 +78,33 @@ def _field_schemas(path: list[str], root: Schema) -> list[Schema]:
         if found is None:
             raise ValueError(f"there is no field {name!r}. {choices(name, fields)}")
         schemas = _alternatives(found if isinstance(found, dict) else {}, root)
-    return schemas
+        defaults.append(found.get("default") if isinstance(found, dict) else None)
+    return schemas, defaults
 
 
 def _number(value: object) -> Decimal:
+    with suppress(ArithmeticError):
+        if not (number := Decimal(str(value))).is_nan():
+            return number
+    raise ValueError(f"{value!r} is not a number.")
+
+
+def _number_or_text(value: object) -> object:
     try:
-        return Decimal(str(value))
-    except ArithmeticError:
-        raise ValueError(f"{value!r} is not a number.") from None
+        return _number(value)
+    except ValueError:
+        return value
+
+
+def _day(value: object) -> date:
+    return date.fromisoformat(str(value))
+
+
+def _span(value: object) -> timedelta:
+    try:
+        return _SPAN.validate_python(value)
+    except ValueError:
+        raise ValueError(f"{value!r} is not a duration such as PT10M or 00:10:00.") from None
 
 
 def _moment(value: object) -> datetime:
@@ -97,7 +119,9 @@ def _truth(value: object) -> bool:
 
 
 def _untyped(value: object) -> object:
-    return _number(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+    if isinstance(value, bool):
+        return (value,)  # Left bare, true would equal 1.
+    return _number(value) if isinstance(value, int | float) else value
 
 
 def _reader(schemas: list[Schema]) -> Callable[[Any], Any]:
@@ -105,11 +129,13 @@ def _reader(schemas: list[Schema]) -> Callable[[Any], Any]:
     types = {schema.get("type") for schema in schemas} - {"null"}
     if types & {"array", "object"}:
         raise ValueError("only text, numbers, booleans and dates can be compared.")
-    if any(schema.get("format") == "date-time" for schema in schemas):
-        return _moment
-    # A Decimal's schema allows a number, or a string of digits.
-    if types <= {"integer", "number"} or ("number" in types and any("pattern" in s for s in schemas)):
+    for name, read in {"date-time": _moment, "date": _day, "duration": _span}.items():
+        if any(schema.get("format") == name for schema in schemas):
+            return read
+    if types <= {"integer", "number"}:
         return _number
+    if types == {"number", "string"}:  # A Decimal, which is stored as text.
+        return _number_or_text
     if types == {"boolean"}:
         return _truth
     return str if types == {"string"} else _untyped
@@ -117,14 +143,19 @@ def _reader(schemas: list[Schema]) -> Callable[[Any], Any]:
 
 class _Clause:
     def __init__(self, match: re.Match[str], schema: Schema) -> None:
-        self._path = match["field"].split(".")
+        path = match["field"].split(".")
         self._op = match["op"]
-        schemas = _field_schemas(self._path, schema)
+        schemas, defaults = _field_schemas(path, schema)
+        self._steps = list(zip(path, defaults, strict=True))
         self._read = _reader(schemas)
         texts = [match["value"]] if self._op else _LISTED.findall(match["values"])
         self._values = [self._literal(text) for text in texts]
-        if all("enum" in each or each.get("type") == "null" for each in schemas) and self._op not in _ORDER:
-            allowed = [self._read(value) for each in schemas for value in each.get("enum", ())]
+        if self._op in _ORDER:
+            if self._values[0] is None:
+                raise ValueError("null goes only with =, != and in.")
+        elif all("enum" in each or "const" in each or each.get("type") == "null" for each in schemas):
+            listed = [value for each in schemas for value in each.get("enum", [each.get("const")])]
+            allowed = [self._read(value) for value in listed if value is not None]
             for value in self._values:
                 if value is not None and value not in allowed:
                     raise ValueError(f"the field is never {value!r}. {choices(value, map(str, allowed))}")
@@ -135,14 +166,14 @@ class _Clause:
         if text in ("null", "None"):
             return None
         if self._read is _untyped and re.fullmatch(r"true|false|-?(0|[1-9]\d*)(\.\d+)?", text.lower()):
-            return _untyped(from_json(text.lower()))
+            return _untyped(parse(text.lower().encode()))
         return self._read(text)
 
     def matches(self, data: object) -> bool:
-        for name in self._path:
-            data = data.get(name, _ABSENT) if isinstance(data, dict) else _ABSENT
+        for name, default in self._steps:  # An entry may be older than the field.
+            data = data.get(name, default) if isinstance(data, dict) else None
         try:
-            value = None if data is None or data is _ABSENT else self._read(data)
+            value = None if data is None else self._read(data)
             if self._op in _ORDER:
                 return bool(_ORDER[self._op](value, self._values[0]))  # type: ignore[arg-type]
         except (ValueError, TypeError, ArithmeticError):
@@ -189,5 +220,5 @@ class Filter:
     def matches_payload(self, payload: bytes) -> bool:
         if not self._clauses:
             return True
-        data = from_json(payload)
+        data = parse(payload)
         return all(clause.matches(data) for clause in self._clauses)

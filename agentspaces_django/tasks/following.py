@@ -6,14 +6,13 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_core import from_json
-
 from ..exceptions import EntryRejected, InvalidInput, RedisUnavailable, TaskFailed, TaskLost, TaskTimeout
 from ..group import connect, prepare
 from ..space import events
 from ..space.envelope import Header, Opened
 from ..space.events import ENDINGS, Logged
 from ..space.faces import Face
+from ..space.payloads import parse_for_display
 from ..space.store import Store
 from .outcomes import UNSENT, Answer, header_of, lost, outcome_of, records
 from .waiting import check_take, refuse_uncommitted, stepping_aside
@@ -72,7 +71,7 @@ class _Reader:
             return [_event(logged, logged.kind)]
         content = events.content(self._store, logged)
         if logged.kind not in ("token", "text"):
-            return [_event(logged, logged.kind, from_json(content))]
+            return [_event(logged, logged.kind, parse_for_display(content))]
         found = [_event(logged, "token", content.decode())]
         if logged.kind == "text" and (self._after or logged.task in self._with_text):
             # This stands for all of the task's tokens, and the watcher may have some of them.
@@ -88,7 +87,7 @@ class _Reader:
             if isinstance(outcome, TaskFailed):
                 data = {"reason": outcome.public_reason}
             elif isinstance(outcome, Answer):
-                data = from_json(outcome.json())
+                data = parse_for_display(outcome.json())
                 stages = [each for each in outcome.outputs if self._children and await self._is_stage(each)]
         self.open.remove(logged.task)
         self.open.update(each.header.id for each in stages)

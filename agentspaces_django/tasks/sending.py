@@ -1,6 +1,7 @@
 """Turns what callers give into drafts, and sends those now or on commit."""
 
 import json
+import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -24,6 +25,8 @@ from ..space.store import Draft, weight
 from ..space.takes import lease_lost
 from .routing import route
 
+_OWNER = re.compile(r"[^\ud800-\udfff]{1,1024}")
+
 
 class Options(TypedDict, total=False):
     space: str | None  # By default, where the entry's type is taken.
@@ -38,11 +41,13 @@ class Options(TypedDict, total=False):
 def owner_id(owner: Any) -> str | None:
     if owner is None:
         return None
-    if isinstance(owner, str | int | UUID) and not isinstance(owner, bool) and owner != "":
+    if isinstance(owner, str | int | UUID) and not isinstance(owner, bool) and _OWNER.fullmatch(str(owner)):
         return str(owner)
     if isinstance(owner, get_user_model()) and owner.pk is not None:
         return str(owner.pk)
-    raise InvalidInput(f"owner={owner!r} must be a saved user or a user's primary key, and not anonymous.")
+    raise InvalidInput(
+        f"owner={owner!r:.80} must be a saved user or a user's primary key, and not anonymous."
+    )
 
 
 def draft(encoded: Encoded, space: str, options: Options, *, owed: bool) -> Draft:
@@ -73,7 +78,7 @@ async def task_draft(face: Face, entry: object, **options: Unpack[Options]) -> D
         raise TypeError(f"There is no option {name!r}. {choices(name, Options.__optional_keys__)}")
     space, to, key = options.get("space"), options.get("to"), options.get("key")
     for name in ("space", "to", "type"):
-        if not isinstance(options.get(name), str | None):
+        if not isinstance(options.get(name), str | None) or options.get(name) == "":
             raise InvalidInput(f"{name}={options.get(name)!r} must be a name, as text.")
     if isinstance(entry, Mapping):
         if not (to or options.get("type")):
@@ -85,6 +90,8 @@ async def task_draft(face: Face, entry: object, **options: Unpack[Options]) -> D
         encoded = Encoded(found.type, found.skill.encode(entry), {})
     else:
         encoded = encode_entry(entry)
+        if options.get("type") not in (None, encoded.type):
+            raise InvalidInput(f"type={options['type']!r} is not the type of this entry, {encoded.type}.")
         found = await route(face, encoded.type, space, to)
     made = draft(encoded, found.space, options, owed=True)
     return made if key is None else await _keyed(face, made, key)
@@ -120,7 +127,7 @@ async def send_now(face: Face, drafts: list[Draft]) -> Sequence[str]:
                     raise lease_lost(made.header.parent or "", reply)
         except NotSent as error:
             sent = zip(drafts, replies, strict=False)
-            error.sent = [made.header.id for made, reply in sent if reply == "new"]
+            error.sent = [made.header.id for made, reply in sent if reply in ("new", "exists")]
             if error.sent:
                 error.add_note(f"{len(error.sent)} of {len(drafts)} were sent; `.sent` has their ids.")
             raise

@@ -156,6 +156,11 @@ class Space:
         return await self._take(AWAITING, cls, seconds(lease, "lease"), where, tags, timeout)
 
     def _lane(self, cls: type, where: Where, tags: Tags) -> Lane:
+        if not isinstance(cls, type):
+            raise InvalidInput(
+                f"Pass the class of the entries, a pydantic model or a dataclass, and not a "
+                f"{type(cls).__name__} object. To match on fields, add where=."
+            )
         described = entry_type(cls)
         return Lane(self.name, described.name, Filter(described.schema, tags, where))
 

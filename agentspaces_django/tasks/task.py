@@ -88,6 +88,8 @@ class Task:
 async def gather(
     face: Face, tasks: Iterable[Task], timeout: Duration | None, *, return_exceptions: bool = False
 ) -> list[Any]:
+    if isinstance(tasks, Task | str):
+        raise InvalidInput("gather takes a list of tasks. For one, use task.result().")
     ids = [(each if isinstance(each, Task) else Task(each)).id for each in tasks]
     outcomes = await wait_for(face, ids, patience(timeout), raising=not return_exceptions)
     return [found if isinstance(found := outcomes[each], TaskError) else found.value() for each in ids]
