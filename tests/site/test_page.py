@@ -135,9 +135,9 @@ def test_markup_stays_text(page):
 def test_a_submission_needs_the_csrf_token_and_a_bounded_text(page):
     token = {"X-CSRFToken": page.locator("#ask [name=csrfmiddlewaretoken]").input_value()}
 
-    assert page.request.post("/ask/", data={"text": "tides"}).status == 403
-    for body in [{"text": "x" * (MAX_QUESTION + 1)}, {"text": ["tides"]}, {"text": "\0"}, ["tides"]]:
-        assert page.request.post("/ask/", data=body, headers=token).status == 400
+    assert page.request.post("/ask/", form={"text": "tides"}).status == 403
+    for body in [{"text": "x" * (MAX_QUESTION + 1)}, {"text": "\0"}, {"topic": "tides"}]:
+        assert page.request.post("/ask/", form=body, headers=token).status == 400
 
     ask(page, " ")
     expect(page.get_by_role("alert")).to_contain_text("may not be blank")
@@ -158,7 +158,7 @@ def test_a_stranger_can_neither_see_ask_nor_watch(browser, site, page):
         token = {"X-CSRFToken": stranger.locator("[name=csrfmiddlewaretoken]").input_value()}
 
         assert "/login/" in stranger.url
-        assert stranger.request.post("/ask/", data={"text": "tides"}, headers=token).status == 403
+        assert stranger.request.post("/ask/", form={"text": "tides"}, headers=token).status == 403
         assert (page.evaluate(opens, socket), stranger.evaluate(opens, socket)) == (True, False)
 
 

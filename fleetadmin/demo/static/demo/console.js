@@ -26,11 +26,7 @@ function follow() {
 }
 
 async function submit() {
-  const response = await fetch(form.action, {
-    method: "POST",
-    headers: { "Content-Type": "application/json", "X-CSRFToken": form.elements.csrfmiddlewaretoken.value },
-    body: JSON.stringify({ text: form.elements.text.value }),
-  });
+  const response = await fetch(form.action, { method: "POST", body: new URLSearchParams(new FormData(form)) });
   const body = await response.json().catch(() => ({}));
   if (!response.ok) throw new Error(body.detail ?? body.text?.[0] ?? `The server answered ${response.status}.`);
   return body.id;
