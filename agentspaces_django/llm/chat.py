@@ -70,7 +70,9 @@ def _check_turn(turn: Turn, structured: bool) -> None:
     must_be_whole = structured or "tool_calls" in turn.message
     if turn.message.get("refusal") and not turn.text:
         raise ModelError(f"The model refused: {turn.message['refusal']}")
-    if turn.finish_reason in ("content_filter", "error") or (must_be_whole and turn.finish_reason == "length"):
+    if turn.finish_reason in ("content_filter", "error") or (
+        must_be_whole and turn.finish_reason == "length"
+    ):
         raise ModelError(f"The model's reply was cut short, with finish_reason {turn.finish_reason!r}.")
 
 

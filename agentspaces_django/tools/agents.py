@@ -51,7 +51,8 @@ class AgentTool(Tool):
         schema = object_schema(skill.input_schema)
         # Arguments are always an object, so a root model of another shape goes inside one.
         self._wrapped = schema.get("type") != "object"
-        self.parameters = _wrap(schema) if self._wrapped else schema
+        # Providers refuse an object without `properties`, such as a dict's.
+        self.parameters = _wrap(schema) if self._wrapped else {"properties": {}, **schema}
 
     async def run(self, face: Face, arguments: dict[str, Any]) -> str:
         skill, agent = self.skill, self.card.agent

@@ -3,10 +3,11 @@
 import inspect
 import os
 import typing
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import lru_cache, partial
+from types import SimpleNamespace
 from typing import Annotated, Any
 
 from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
@@ -50,10 +51,19 @@ class _Default:
         return isinstance(other, _Default) and other.value is self.value
 
 
+def _hints(function: Callable[..., Any], parameters: list[inspect.Parameter]) -> dict[str, Any]:
+    """Of these parameters only. The others, and the result, may name types imported under TYPE_CHECKING."""
+    said = {each.name: each.annotation for each in parameters if each.annotation is not each.empty}
+    namespace = getattr(inspect.unwrap(function), "__globals__", {})
+    return typing.get_type_hints(SimpleNamespace(__annotations__=said), namespace, include_extras=True)
+
+
 def closing_connections(function: Callable[..., Any], /, *args: Any) -> Any:
     """Calls `function` on a borrowed thread, which must keep no database connection."""
     try:
         return function(*args)
+    except StopIteration as error:  # A future refuses to carry it, and would be awaited for ever.
+        raise RuntimeError(f"it raised {error!r}") from error
     finally:
         connections.close_all()
 
@@ -82,7 +92,7 @@ class FunctionTool(Tool):
             if each.name not in bound and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         ]
         try:
-            hints = typing.get_type_hints(inner, include_extras=True)
+            hints = _hints(inner, self._parameters)
             said = tuple((p.name, hints.get(p.name, Any), _Default(p.default)) for p in self._parameters)
             try:
                 self._model, self.parameters = _arguments(said)
@@ -112,14 +122,19 @@ class FunctionTool(Tool):
         return encode_value(result, f"The result of {self.name}").decode()
 
     async def _invoke(self, face: Face, call: Callable[[], Any]) -> Any:
-        async def awaited() -> Any:
-            return await call()
+        if face.blocking or self._is_async:
+            result = call()
+        else:
+            on_a_thread = sync_to_async(closing_connections, thread_sensitive=False, executor=_threads())
+            result = await on_a_thread(call)
+        # A plain decorator hides that a function is async.
+        if not inspect.isawaitable(result):
+            return result
+        return async_to_sync(_awaited)(result) if face.blocking else await result
 
-        if face.blocking:
-            return async_to_sync(awaited)() if self._is_async else call()
-        if self._is_async:
-            return await call()
-        return await sync_to_async(closing_connections, thread_sensitive=False, executor=_threads())(call)
+
+async def _awaited(result: Awaitable[Any]) -> Any:
+    return await result
 
 
 @lru_cache(maxsize=1)

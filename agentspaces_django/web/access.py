@@ -1,6 +1,6 @@
 """Who an outside caller is, and which tasks are theirs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, Literal, Protocol
@@ -34,6 +34,16 @@ def may(user: Any, task: Header, action: Action) -> bool:
     return bool(extension(settings().task_access).allows(user, task, action))
 
 
+def headers_of(raw: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
+    """ASGI's headers by name. Over HTTP/2, each cookie may have a header of its own."""
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in raw:
+        name, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1")
+        separator = "; " if name == "cookie" else ","
+        headers[name] = headers[name] + separator + value if name in headers else value
+    return headers
+
+
 def authenticate(headers: Mapping[str, str]) -> Any | None:
     """The user behind a bearer token or, when there is none, a session cookie. It asks the database anew."""
     scheme, _, token = headers.get("authorization", "").partition(" ")
@@ -49,10 +59,11 @@ def authenticate(headers: Mapping[str, str]) -> Any | None:
     return user if user.is_authenticated and user.is_active else None
 
 
-def origin_is_trusted(headers: Mapping[str, str]) -> bool:
+def origin_is_trusted(headers: Mapping[str, str], secure: bool) -> bool:
     """The rule of Django's CSRF check: this host, or one in CSRF_TRUSTED_ORIGINS.
 
     ALLOWED_HOSTS is no guide, as it is often '*'. Browsers always send Origin; other clients need not.
+    A connection that does not look `secure` may still be, as far as a proxy, so either scheme passes then.
     """
     if "origin" not in headers:
         return True
@@ -60,7 +71,8 @@ def origin_is_trusted(headers: Mapping[str, str]) -> bool:
         origin = urlsplit(headers["origin"])
     except ValueError:
         return False
-    if origin.netloc and origin.netloc.lower() == headers.get("host", "").lower():
+    same_host = origin.netloc and origin.netloc.lower() == headers.get("host", "").lower()
+    if same_host and (origin.scheme == "https" or not secure):
         return True
     return any(
         trusted.scheme == origin.scheme and is_same_domain(origin.netloc, trusted.netloc.lstrip("*"))

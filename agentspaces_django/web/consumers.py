@@ -40,12 +40,9 @@ class TaskConsumer(AsyncWebsocketConsumer):
                 self._serving.cancel()
 
     async def connect(self) -> None:
-        self._headers = {
-            name.decode("latin-1"): value.decode("latin-1") for name, value in self.scope["headers"]
-        }
-        self._user = access.origin_is_trusted(self._headers) and await _query(
-            access.authenticate, self._headers
-        )
+        self._headers = access.headers_of(self.scope["headers"])
+        trusted = access.origin_is_trusted(self._headers, secure=self.scope.get("scheme") == "wss")
+        self._user = trusted and await _query(access.authenticate, self._headers)
         if not self._user:
             await self.close(FORBIDDEN)
             return
@@ -58,11 +55,18 @@ class TaskConsumer(AsyncWebsocketConsumer):
             await self.close(UNAVAILABLE, "The fleet is unavailable. Try again.")
             return
         # Someone else's task is refused exactly as one that does not exist.
-        if task is None or not await self._may_watch(task):
+        if task is None or not await self._admits(task):
             await self.close(NOT_FOUND)
             return
         await self.accept()
         self._serving = asyncio.create_task(self._serve(task))
+
+    async def _admits(self, task: Header) -> bool:
+        try:
+            return await self._may_watch(task)
+        except Exception:  # A 500 would tell the caller that the task exists.
+            logger.exception("TASK_ACCESS failed for task %s, so the socket was refused", task.id)
+            return False
 
     async def _may_watch(self, task: Header) -> bool:
         return bool(await _query(access.may, self._user, task, "watch"))
@@ -106,6 +110,7 @@ class TaskConsumer(AsyncWebsocketConsumer):
             user = await _query(access.authenticate, self._headers)
             if not user or not await _query(access.may, user, task, "watch"):
                 return FORBIDDEN, "You no longer have access to this task."
+            self._user = user  # Children are judged by the user's rights as they are now.
 
 
 async def _query(function: Any, *args: Any) -> Any:

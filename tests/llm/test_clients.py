@@ -10,7 +10,7 @@ import pytest
 
 from agentspaces_django import fleet
 from agentspaces_django.exceptions import InvalidInput, Misconfigured, TaskFailed
-from agentspaces_django.testing import HttpError, Say, ScriptedModel, replies
+from agentspaces_django.testing import Call, HttpError, Say, ScriptedModel, replies
 from tests.support import until
 
 TEXT = "Marée haute 🌊 à midi"
@@ -100,6 +100,29 @@ def test_each_call_starts_progresses_and_finishes_once(ask, model, heard, form):
 def test_a_body_may_be_compressed_and_split_anywhere(ask, wire, form, compress):
     wire.compress = compress
     assert ask(form) == TEXT
+
+
+def test_the_sdks_own_stream_readers_work(model):
+    model.script = lambda request: Say(TEXT, [Call("sail", {"to": "Brest"})])
+    with fleet.openai().chat.completions.stream(**ASK) as stream:
+        message = stream.get_final_completion().choices[0].message
+    with fleet.openai().responses.stream(**INPUT) as stream:
+        response = stream.get_final_response()
+
+    assert message.content == response.output_text == TEXT
+    assert message.tool_calls[0].function.arguments == response.output[1].arguments == '{"to": "Brest"}'
+
+
+def test_streamed_chats_share_a_connection(wire):
+    async def twice():
+        for _ in range(2):
+            await fleet.achat("Tides?", stream=True)
+
+    for _ in range(2):
+        fleet.chat("Tides?", stream=True)
+    asyncio.run(twice())
+
+    assert wire.ports[::2] == wire.ports[1::2]
 
 
 def test_closing_a_stream_early_finishes_the_call_and_hangs_up(model, heard):

@@ -52,6 +52,19 @@ def test_a_tool_that_takes_four_times_the_lease_runs_once(model, in_handler):
     assert runs == [1]
 
 
+def test_a_tool_that_hangs_keeps_the_lease_only_for_its_timeout(model, in_handler, configure):
+    configure(TOOLS={"FUNCTION_TIMEOUT": "100ms"})
+    gate = threading.Event()
+
+    def hang():
+        gate.wait(20)
+
+    model.reply(Call("hang"))
+    with pytest.raises(TaskFailed, match="lease"):
+        in_handler(lambda: fleet.chat("Go", tools=[hang]).text, **ONCE).result(10)
+    gate.set()
+
+
 def test_a_handler_that_hangs_after_its_call_loses_the_task_and_pays_for_no_more(model, in_handler):
     gate, errors = threading.Event(), []
 

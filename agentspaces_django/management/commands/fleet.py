@@ -14,6 +14,13 @@ from ...space.link import Address, BlockingLink
 from ...trust import tokens
 
 
+def _ask(question: str) -> str:
+    try:
+        return input(question).strip()
+    except EOFError:
+        raise CommandError("Nothing was deleted. To purge without being asked, add --no-input.") from None
+
+
 class Command(BaseCommand):
     help = "Shows and manages the agent fleet."
 
@@ -73,7 +80,7 @@ class Command(BaseCommand):
         group = settings().group
         link = BlockingLink(Address(settings().redis_url, group))
         question = f"This deletes every task and result of group {group!r} on {link.address}. Type its name: "
-        if not options["no_input"] and input(question).strip() != group:
+        if not options["no_input"] and _ask(question) != group:
             raise CommandError("Nothing was deleted.")
         cursor, total = b"0", 0
         while True:
