@@ -1,11 +1,34 @@
 """System checks. They need neither Redis nor the database."""
 
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from django.conf import settings as django_settings
 from django.core.checks import Error
 
-from .conf import extension, settings
+from .conf import Settings, Tools, extension, settings
 from .exceptions import Misconfigured
+
+
+def _database(url: str, **options: Any) -> tuple[object, ...]:
+    """Which Redis database a URL names, however it is spelled."""
+    from redis.connection import parse_url
+
+    parts = options | parse_url(url)  # type: ignore[no-untyped-call]
+    host = parts.get("host", "localhost")
+    server = "localhost" if host in ("127.0.0.1", "::1") else host
+    return parts.get("path"), server, parts.get("port", 6379), int(parts.get("db", 0))
+
+
+def _caches_sharing(url: str) -> Iterator[str]:
+    for alias, cache in django_settings.CACHES.items():
+        servers = cache.get("LOCATION") or ""
+        with suppress(ValueError, TypeError):  # It is not a Redis cache.
+            primary = re.split("[;,]", servers)[0] if isinstance(servers, str) else servers[0]
+            if _database(str(primary), db=cache.get("OPTIONS", {}).get("db", 0)) == _database(url):
+                yield alias
 
 
 def problems(**kwargs: Any) -> list[Error]:
@@ -14,17 +37,22 @@ def problems(**kwargs: Any) -> list[Error]:
     except Misconfigured as error:
         return [Error(line, id="agentspaces.E001") for line in str(error).splitlines()]
     found = []
-    defaults = type(conf)()
     for path, default, method in [
-        (conf.task_access, defaults.task_access, "allows"),
-        (conf.tools.filter, defaults.tools.filter, "allows"),
-        (conf.tools.naming, defaults.tools.naming, "names"),
+        (conf.task_access, Settings.task_access, "allows"),
+        (conf.tools.filter, Tools.filter, "allows"),
+        (conf.tools.naming, Tools.naming, "names"),
     ]:
         try:
             if path != default and not callable(getattr(extension(path), method, None)):
                 raise Misconfigured(f"AGENTSPACES names {path!r}, which needs a method {method}().")
         except Misconfigured as error:
             found.append(Error(str(error), id="agentspaces.E002"))
+    for alias in _caches_sharing(conf.redis_url):
+        message = (
+            f"CACHES[{alias!r}] uses the fleet's Redis database, so cache.clear() would delete every task. "
+            f"End its LOCATION or AGENTSPACES['REDIS_URL'] with another database number, such as /1."
+        )
+        found.append(Error(message, id="agentspaces.E004"))
 
     from .agents.registry import registry
 

@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from django.conf import settings as django_settings
 from django.utils.module_loading import import_string
@@ -38,12 +40,32 @@ _flag = _expect("True or False", lambda value: isinstance(value, bool))
 _text = _matching("text", r"(?s).+")
 _name = _matching("a name of up to 100 letters, digits, '_', '-' and '.'", r"\w[\w.\-]{0,99}")
 _dotted = _matching("a dotted path, such as 'myapp.fleet.Rule'", r"\w+(\.\w+)+")
-_redis_url = _matching("a URL that starts with redis://, rediss:// or unix://", r"(redis|rediss|unix)://\S*")
+
+
+def _is_redis_url(value: object) -> bool:
+    with suppress(ValueError):
+        if isinstance(value, str) and re.fullmatch(r"(redis|rediss|unix)://\S*", value):
+            parts = urlsplit(value)
+            # The client would take any other path for database 0.
+            return parts.port != 0 and (parts.scheme == "unix" or bool(re.fullmatch(r"/?\d*/?", parts.path)))
+    return False
+
+
+_redis_url = _expect(
+    "a URL such as redis://host:6379/0, rediss://... or unix://..., with its password percent-encoded",
+    _is_redis_url,
+)
 
 
 def _list_of(read: Reader) -> Reader:
     is_list = _expect("a list", lambda value: isinstance(value, list | tuple | set | frozenset))
-    return lambda values, name: tuple(read(value, f"Each of {name}") for value in is_list(values, name))
+
+    def read_all(values: Any, name: str) -> tuple[Any, ...]:
+        found = [read(value, f"Each of {name}") for value in is_list(values, name)]
+        # A set's order differs between processes, which must agree on the first space.
+        return tuple(found if isinstance(values, list | tuple) else sorted(found))
+
+    return read_all
 
 
 def _key(default: T, read: Reader) -> T:
@@ -51,7 +73,10 @@ def _key(default: T, read: Reader) -> T:
 
 
 def _from_environment(variable: str, default: str, read: Reader) -> str:
-    return field(default_factory=lambda: os.environ.get(variable) or default, metadata={"read": read})
+    def value() -> str:
+        return str(read(os.environ.get(variable) or default, f"The variable {variable}"))
+
+    return field(default_factory=value, metadata={"read": read})
 
 
 def _section(cls: type[T]) -> T:

@@ -96,6 +96,9 @@ def take(
     )
 
     def declare(method: Any) -> Any:
+        if isinstance(method, staticmethod | classmethod):  # The class gives out the function inside.
+            declare(method.__func__)
+            return method
         if not callable(method):
             raise TypeError(
                 f"@take goes on a method, and takes only keywords such as space=; it got {method!r}."

@@ -83,9 +83,13 @@ def _signature(cls: type, name: str) -> tuple[EntryType, tuple[EntryType, ...]]:
         hints = typing.get_type_hints(method)
     except NameError as error:
         raise InvalidInput(f"Its type hints cannot be read: {error}. Import that name at run time.") from None
+    except (AttributeError, SyntaxError, TypeError) as error:
+        raise InvalidInput(f"Its type hints cannot be read: {error}.") from None
     if parameters[0].name not in hints:
         raise InvalidInput(f"Give {parameters[0].name!r} a type hint: it says which entries to take.")
-    return entry_type(hints[parameters[0].name]), tuple(map(entry_type, _entry_classes(hints.get("return"))))
+    if not isinstance(hint := hints[parameters[0].name], type):
+        raise InvalidInput(f"A handler takes one entry class, not {hint}. Give each its own method.")
+    return entry_type(hint), tuple(map(entry_type, _entry_classes(hints.get("return"))))
 
 
 def _count(value: object, name: str) -> int:

@@ -85,11 +85,15 @@ class Link(ABC):
                     f"Redis at {self.address} refused this user: {error} Check AGENTSPACES['REDIS_URL']."
                 ) from error
             except (*TRANSIENT, errors.ResponseError) as error:
+                if str(error).startswith(("DB index", "SELECT is not allowed")):
+                    raise Misconfigured(
+                        f"Redis at {self.address} has no such database. Correct AGENTSPACES['REDIS_URL']."
+                    ) from error
                 if not isinstance(error, TRANSIENT) and not str(error).startswith(("BUSY", "MISCONF")):
                     raise
                 if not persist and time.monotonic() - started > PATIENCE:
                     raise RedisUnavailable(
-                        f"Redis at {self.address} is unavailable ({error or 'it did not answer in time'}). "
+                        f"Redis at {self.address} is unavailable ({str(error) or 'no answer in time'}). "
                         f"Start it, or correct AGENTSPACES['REDIS_URL']."
                     ) from error
             resent = b"1"

@@ -1,4 +1,4 @@
-"""JSON in and out. pydantic's is fast but refuses lone surrogates, which the standard library's then carries."""
+"""JSON in and out. pydantic's is fast but refuses lone surrogates, so those take the standard library's."""
 
 import json
 import re

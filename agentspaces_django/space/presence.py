@@ -71,6 +71,7 @@ class Presence:
     async def leave(self) -> None:
         """Stops, and gives back whatever this process holds without spending attempts."""
         self.stop()
+        self._task, self._profile, self._published = None, {}, None  # The process may take work again.
         args = {"process": self._store.listener.process, "keep": self._store.keep}
         while await self._store.link.call("leave", args):
             pass

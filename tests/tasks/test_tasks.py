@@ -192,7 +192,7 @@ def test_a_timeout_says_who_could_take_the_task(run):
     until(lambda: first.status() == "running")
     with pytest.raises(TaskTimeout, match="running in local/picky"):
         first.result(0)
-    with pytest.raises(TaskTimeout, match="queued. Live agents that take Sum: local/picky"):
+    with pytest.raises(TaskTimeout, match=r"queued\. Live agents that take Sum: local/picky"):
         fleet.call(Sum(n=2), 0)
     with pytest.raises(TaskTimeout, match="rule out local/picky"):
         fleet.call(Sum(n=0), 0)

@@ -6,6 +6,10 @@ local function queue_key(name, nested)
   return key.queue .. name .. (nested and '+' or '')
 end
 
+local function echo_queue(topic, lane)
+  return topic .. '<' .. lane
+end
+
 local function set_timer(id, at)
   if at then call('ZADD', key.timers, int(at), id) else call('ZREM', key.timers, id) end
 end
@@ -15,15 +19,15 @@ local function enqueue(id, record)
   for _, name in ipairs(record.queues) do
     call('ZADD', queue_key(name, record.nested), int(record.position), id)
   end
+  if record.echo then call('SADD', key.echoes .. record.topic, record.echo) end
   ring('topic:' .. record.topic)
 end
 
 local function dequeue(id, record)
   for _, name in ipairs(record.queues) do call('ZREM', queue_key(name, record.nested), id) end
-end
-
-local function echo_queue(topic, lane)
-  return topic .. '<' .. lane
+  if record.echo and call('EXISTS', queue_key(echo_queue(record.topic, record.echo))) == 0 then
+    call('SREM', key.echoes .. record.topic, record.echo)
+  end
 end
 
 -- Stores a sealed entry that is in no space, for `duration`.
@@ -44,10 +48,7 @@ local function place(entry)
   elseif not entry.owed then
     record.review = now + args.keep.results
   end
-  if entry.echo then
-    record.queues = {echo_queue(topic, entry.echo)}
-    call('SADD', key.echoes .. topic, entry.echo)
-  end
+  if entry.echo then record.queues = {echo_queue(topic, entry.echo)} end
   call('SET', key.envelope .. id, entry.envelope)
   if entry.blob then call('PERSIST', key.blob .. entry.blob) end
   call('ZADD', key.log .. topic, int(record.position), id)
