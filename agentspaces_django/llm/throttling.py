@@ -1,7 +1,7 @@
 """What a provider's 429 leads to. Exactly one layer retries it.
 
 Outside a handler that is the SDK. Inside one it is the transport, which waits while the take keeps its lease.
-When that gives up the task fails for good, so neither the SDK's retries nor the handler's attempts start over.
+If it gives up, the task fails for good, so neither the SDK's retries nor the handler's attempts start over.
 """
 
 import math
@@ -65,7 +65,7 @@ class Throttle:
         self._waited = 0.0
 
     async def wait_out(self, face: Face, response: httpx2.Response) -> bool:
-        """Whether to send the request again, now. If not, `response`, which has been read, goes to the SDK."""
+        """Whether to send the request again now. If not, `response`, already read, goes to the SDK."""
         error = _error(response)
         no_quota = "insufficient_quota" in (error.get("code"), error.get("type"))
         if self._take is None:

@@ -80,7 +80,7 @@ def completion(say: Say, request: Json) -> Json:
 
 
 def completion_chunks(say: Say, request: Json) -> Iterator[Json]:
-    whole = completion(say, request) | {"object": "chat.completion.chunk"}
+    whole: Json = completion(say, request) | {"object": "chat.completion.chunk"}
     usage, [choice] = whole.pop("usage"), whole["choices"]
 
     def chunk(delta: Json, finish_reason: str | None = None) -> Json:
@@ -131,7 +131,7 @@ def response(say: Say, request: Json) -> Json:
 
 def response_events(say: Say, request: Json) -> Iterator[Json]:
     whole = response(say, request)
-    begun = whole | {"status": "in_progress", "output": [], "usage": None}
+    begun: Json = whole | {"status": "in_progress", "output": [], "usage": None}
     events: list[Json] = [{"type": "response.created", "response": begun}]
     for index, item in enumerate(whole["output"]):
         at = {"output_index": index, "item_id": item["id"]}

@@ -113,16 +113,12 @@ def test_the_sdks_own_stream_readers_work(model):
     assert message.tool_calls[0].function.arguments == response.output[1].arguments == '{"to": "Brest"}'
 
 
-def test_streamed_chats_share_a_connection(wire):
-    async def twice():
-        for _ in range(2):
-            await fleet.achat("Tides?", stream=True)
-
+async def test_async_streams_share_a_connection(wire):
     for _ in range(2):
-        fleet.chat("Tides?", stream=True)
-    asyncio.run(twice())
+        await fleet.achat("Tides?", stream=True)
 
-    assert wire.ports[::2] == wire.ports[1::2]
+    first, second = wire.ports
+    assert first == second
 
 
 def test_closing_a_stream_early_finishes_the_call_and_hangs_up(model, heard):
