@@ -29,7 +29,7 @@ def _install():
         apt = ["apt-get", "-qq", "-y"]
         commands = [[*apt, "update"], [*apt, "install", "--no-install-recommends", "chromium"]]
     for command in commands:
-        with suppress(subprocess.TimeoutExpired):
+        with suppress(subprocess.TimeoutExpired, OSError):
             env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
             subprocess.run(command, env=env, stdin=subprocess.DEVNULL, timeout=600, check=False)
 
