@@ -15,6 +15,9 @@ from .store import Store
 
 PAGE = 200
 
+# Raw takes may bring a new filter each time, so their cursors go soon. Losing one only means sifting again.
+RAW_CURSOR_MS = 600_000
+
 # Redis enforces write leases by its own clock. The signed expiry, by the writer's, only stops replays.
 CLOCK_ALLOWANCE = 300.0
 
@@ -126,7 +129,8 @@ class Lane:
         more, rows = await store.link.call("scan", args)
         passed = [row[0] for row in rows if await self._passes(store, row)]
         if rows:
-            args = {"sifted": self.sifted, "ids": passed, "cursor": rows[-1][1], "keep": store.keep}
+            life = store.keep["lanes"] if self.agent else RAW_CURSOR_MS
+            args = {"sifted": self.sifted, "ids": passed, "cursor": rows[-1][1], "life": life}
             await store.link.call("admit", args)
         return bool(more)
 

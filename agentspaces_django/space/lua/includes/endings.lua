@@ -32,9 +32,17 @@ local function close(id, record, state, note)
     call('ZADD', key.compactions, int(now + args.keep.tokens), record.root or id)
   end
   if not record.root then
-    call('PEXPIRE', key.events .. id, keep)
+    local shared = record.has_dead and math.max(args.keep.dead_letters, duration)
+    call('PEXPIRE', key.events .. id, shared and int(shared) or keep)
   elseif call('PTTL', key.events .. record.root) > 0 then
     call('PEXPIRE', key.events .. record.root, keep, 'GT')
+  elseif state == 'failed' then
+    -- The root is still open, and must leave the tree's events for as long as this dead letter stays.
+    local root = load(record.root)
+    if root and OPEN[root.state] and not root.has_dead then
+      root.has_dead = true
+      save(record.root, root)
+    end
   end
   if record.parent_of then call('PEXPIRE', key.children .. id, keep) end
   if record.blob then call('PEXPIRE', key.blob .. record.blob, keep) end

@@ -8,7 +8,7 @@
 --   runs      claims so far         spent     attempts used       limit     attempts allowed
 --   token, holder, agent, deadline, emitted   of the current take
 --   answers   ids of its outputs    error     sealed failure      cause     why the last take ended
---   streamed  it has token events   parent_of it has children
+--   streamed  it has token events   parent_of it has children     has_dead  its tree has a dead letter
 local OPEN = {queued = true, delayed = true, running = true}
 
 local function load(id)
