@@ -38,7 +38,9 @@ def install(app: Celery, queue: str = "agentspaces") -> None:
 
 
 def _remember_queues(instance: Any, options: Any, **kwargs: Any) -> None:
-    instance.fleet_queues = [str_to_list(options.get(name) or []) for name in ("queues", "exclude_queues")]
+    instance.fleet_queues = [
+        str_to_list(options[name]) if options.get(name) else [] for name in ("queues", "exclude_queues")
+    ]
 
 
 def _start(node: str, node_id: str) -> None:
@@ -87,7 +89,7 @@ def _check_before_starting() -> None:
     from .space.faces import BLOCKING, block
 
     try:
-        if found := problems():
+        if found := [each for each in problems() if not each.is_silenced()]:
             raise FleetError("\n".join(each.msg for each in found))
         block(connect(BLOCKING))
     except RedisUnavailable as error:

@@ -1,10 +1,13 @@
 """System checks. They need neither Redis nor the database."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from inspect import getmembers, isclass, isfunction
 from typing import Any
 
+from django.apps import apps
 from django.conf import settings as django_settings
 from django.core.checks import Error
 
@@ -31,6 +34,16 @@ def _caches_sharing(url: str) -> Iterator[str]:
                 yield alias
 
 
+def _undeclared_agents() -> Iterator[str]:
+    """Classes in an agents.py that have handlers, but neither @agent nor a subclass to inherit them."""
+    for app in apps.get_app_configs():
+        module = sys.modules.get(f"{app.name}.agents")
+        for _, cls in getmembers(module, isclass):
+            handles = any(isfunction(each) and hasattr(each, "__takes__") for each in vars(cls).values())
+            if handles and "__agent__" not in vars(cls) and not type.__subclasses__(cls):
+                yield f"{cls.__module__}.{cls.__qualname__}"
+
+
 def problems(**kwargs: Any) -> list[Error]:
     try:
         conf = settings()
@@ -53,6 +66,10 @@ def problems(**kwargs: Any) -> list[Error]:
             f"End its LOCATION or AGENTSPACES['REDIS_URL'] with another database number, such as /1."
         )
         found.append(Error(message, id="agentspaces.E004"))
+    for path in _undeclared_agents():
+        found.append(
+            Error(f"{path} uses @take, but would never run. Put @agent above it.", id="agentspaces.E003")
+        )
 
     from .agents.registry import registry
 

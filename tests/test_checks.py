@@ -119,3 +119,12 @@ def test_two_agents_cannot_share_a_name():
     declare("Clerk", work=handler())
     declare("clerk", work=handler())
     assert "@agent(name=...)" in check()
+
+
+def test_handlers_on_a_class_that_is_no_agent(monkeypatch):
+    base = type("Base", (), {"work": handler()})
+    monkeypatch.setattr("tests.project.agents.Base", base, raising=False)
+    assert "Base uses @take, but would never run" in check()
+
+    agent(type("Heir", (base,), {}))
+    assert check() == ""

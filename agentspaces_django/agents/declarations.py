@@ -51,6 +51,7 @@ def agent(cls: Any = None, /, *, name: str | None = None, description: str | Non
         if not isinstance(cls, type):
             raise TypeError(f"@agent goes on a class, and takes only keywords such as name=; it got {cls!r}.")
         declared[f"{cls.__module__}.{cls.__qualname__}"] = AgentDeclaration(cls, name, description)
+        cls.__agent__ = True  # type: ignore[attr-defined]
         for callback in on_change:
             callback()
         return cls

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Collection, Sequence
 from datetime import timedelta
+from functools import lru_cache
 
 from asgiref.sync import AsyncToSync
 from django.db import connections, router, transaction
@@ -118,6 +119,11 @@ def count() -> int:
     return _rows().count()
 
 
+@lru_cache(maxsize=4096)
+def _report_once(entry_id: str, reason: str) -> None:
+    logger.error("Outbox entry %s cannot be sent: %s", entry_id, reason)
+
+
 def _send(rows: list[OutboxEntry], *, cancelled: bool = False) -> None:
     store = block(connect(BLOCKING))
     for batch in batches(rows, lambda row: len(row.envelope)):
@@ -126,7 +132,7 @@ def _send(rows: list[OutboxEntry], *, cancelled: bool = False) -> None:
             try:
                 opened = block(store.open(row.entry_id, bytes(row.envelope), whole=False))
             except EntryRejected as error:
-                logger.error("Outbox entry %s cannot be sent: %s", row.entry_id, error)
+                _report_once(row.entry_id, str(error))
                 continue
             drafts.append(Draft(opened.header, b"", owed=row.owed, digest=row.digest or None))
             sealed.append(Sealed(bytes(row.envelope), opened.blob, bytes(row.blob) if opened.blob else b""))

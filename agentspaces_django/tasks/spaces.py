@@ -1,8 +1,10 @@
 """A space used directly, with no agent."""
 
+import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import aclosing
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from ..agents.declarations import SAME_SPACE
@@ -16,6 +18,7 @@ from ..space.entries import entry_type
 from ..space.envelope import Header
 from ..space.faces import AWAITING, BLOCKING, Face, block
 from ..space.filters import Filter, Tags, Where
+from ..space.hub import hub
 from ..space.lanes import Claim, Lane
 from ..space.reads import Scan
 from ..space.store import Store
@@ -211,7 +214,22 @@ class Space:
                         raise
             return None
 
-        return await _until(store, lane, look, patience(timeout))
+        return await _until(store, lane, look if face.blocking else partial(_whole, look), patience(timeout))
+
+
+async def _whole(look: Callable[[], Coroutine[Any, Any, HeldEntry[T] | None]]) -> HeldEntry[T] | None:
+    """Lets a claim finish even if its caller is cancelled, so that the entry can be put back."""
+    claiming = asyncio.run_coroutine_threadsafe(look(), hub().loop)
+
+    def put_back(_: object) -> None:
+        if not claiming.exception() and (held := claiming.result()):
+            hub().soon(hub().spawn, held.arelease())
+
+    try:
+        return await asyncio.shield(asyncio.wrap_future(claiming))
+    except asyncio.CancelledError:
+        claiming.add_done_callback(put_back)
+        raise
 
 
 async def _until(store: Store, lane: Lane, look: Callable[[], Awaitable[T]], timeout: float) -> T:

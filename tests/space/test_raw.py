@@ -157,3 +157,21 @@ def test_bad_input_is_refused_with_its_cause(space, act, cause):
     with pytest.raises(InvalidInput, match=cause):
         act(space)
     assert space.read(Parcel) is None
+
+
+async def test_a_take_that_is_cancelled_during_its_claim_gives_the_entry_back(space, shared_redis):
+    await space.awrite(Parcel(n=1))
+    shared_redis.client.client_pause(300)
+
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(space.atake(Parcel), 0.1)
+
+    assert (await space.atake(Parcel, timeout=10)).entry == Parcel(n=1)
+
+
+def test_a_damaged_record_does_not_block_the_entries_behind_it(space, shared_redis):
+    damaged, _ = space.write(Parcel(n=1)), space.write(Parcel(n=2))
+    [key] = shared_redis.client.keys(f"*:r:{damaged.id}")
+    shared_redis.client.set(key, b"\xc1 not a record")
+
+    assert space.take(Parcel).entry == Parcel(n=2)

@@ -13,7 +13,10 @@ local OPEN = {queued = true, delayed = true, running = true}
 
 local function load(id)
   local packed = call('GET', key.record .. id)
-  return packed and cmsgpack.unpack(packed)
+  if not packed then return false end
+  -- A damaged record counts as a missing one, and so cannot block the entries behind it.
+  local readable, record = pcall(cmsgpack.unpack, packed)
+  return readable and type(record) == 'table' and record.state and record or false
 end
 
 local function save(id, record)
