@@ -23,6 +23,14 @@ def pytest_sessionstart(session):
     find_server(install=True)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Some tests log lone surrogates, which xdist cannot carry."""
+    report = yield
+    report.sections = [(name, text.encode(errors="replace").decode()) for name, text in report.sections]
+    return report
+
+
 @pytest.fixture(scope="session")
 def shared_redis(tmp_path_factory):
     with RedisServer(tmp_path_factory.mktemp("redis")) as server:
@@ -81,7 +89,9 @@ def own_redis(tmp_path, configure):
 
 @pytest.fixture(autouse=True)
 def declared():
-    """Agents that a test declares are forgotten after it."""
+    """Agents that a test declares are forgotten after it. The demo's run only in the site's processes."""
+    for path in [path for path in declarations.declared if path.startswith("fleetadmin.")]:
+        del declarations.declared[path]
     before = dict(declarations.declared)
     yield declarations.declared
     declarations.declared.clear()
