@@ -11,7 +11,7 @@ from django.apps import apps
 from django.conf import settings as django_settings
 from django.core.checks import Error
 
-from .conf import Settings, Tools, extension, settings
+from .conf import Memory, Settings, Tools, extension, settings
 from .exceptions import Misconfigured
 
 
@@ -54,6 +54,7 @@ def problems(**kwargs: Any) -> list[Error]:
         (conf.task_access, Settings.task_access, "allows"),
         (conf.tools.filter, Tools.filter, "allows"),
         (conf.tools.naming, Tools.naming, "names"),
+        (conf.memory.resolver, Memory.resolver, "resolve"),
     ]:
         try:
             if path != default and not callable(getattr(extension(path), method, None)):

@@ -137,6 +137,23 @@ class TakeLease:
 
 
 @dataclass(frozen=True)
+class Journal:
+    enabled: bool = _key(True, _flag)
+
+
+@dataclass(frozen=True)
+class Memory:
+    enabled: bool = _key(False, _flag)
+    ttl: float = _key(24 * 3600.0, seconds)
+    conversation_id: str = _key("take", _matching("'take', 'agent' or 'explicit'", "take|agent|explicit"))
+    resolver: str = _key("agentspaces_django.memory.resolvers.Configured", _dotted)
+    max_messages: int = _key(20, _whole(2))
+    max_chars: int = _key(100_000, _whole(1000))
+    max_tool_chars: int = _key(10_000, _whole(100))
+    max_turns: int = _key(1000, _whole(1))
+
+
+@dataclass(frozen=True)
 class Worker:
     concurrency: int = _key(32, _whole(1))
     max_waiting: int = _key(256, _whole(1))
@@ -156,6 +173,7 @@ class Limits:
     depth: int = _key(8, _whole(1))
     hops: int = _key(100, _whole(1))
     chat_turns: int = _key(50, _whole(1))
+    tree_calls: int = _key(200, _whole(1))
 
 
 @dataclass(frozen=True)
@@ -170,6 +188,8 @@ class Settings:
     task_access: str = _key("agentspaces_django.web.access.OwnerOnly", _dotted)
     tools: Tools = _section(Tools)
     take_lease: TakeLease = _section(TakeLease)
+    journal: Journal = _section(Journal)
+    memory: Memory = _section(Memory)
     worker: Worker = _section(Worker)
     retention: Retention = _section(Retention)
     limits: Limits = _section(Limits)

@@ -110,6 +110,12 @@ class Retry(FleetError):
         self.after = after
 
 
+def lease_lost(entry_id: str, why: str) -> LeaseLost:
+    if why == "cancelled":
+        return LeaseLost(f"Task {entry_id} was cancelled.")
+    return LeaseLost(f"The take of {entry_id} is over: its lease ran out, or it was completed or released.")
+
+
 def choices(wrong: object, known: Iterable[str]) -> str:
     """The sentence that ends an error about an unknown name."""
     names = sorted(known)

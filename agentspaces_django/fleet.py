@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Unpack
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
+from uuid import UUID
 
 from .agents.cards import Card
 from .durations import Duration, patience
 from .exceptions import InvalidInput
 from .group import connect, prepare
+from .memory.conversations import Conversation, listed
+from .models import ConversationRecord
+from .runtime import steps
 from .space.entries import is_entry_class
 from .space.faces import AWAITING, BLOCKING, Face, block
 from .tasks import sending, waiting
@@ -26,27 +30,36 @@ if TYPE_CHECKING:
     from .llm.toolbox import Tools
 
 __all__ = [
+    "Conversation",
     "Event",
     "Status",
     "Task",
     "aagents",
     "acall",
     "achat",
+    "aconversations",
     "agather",
     "agents",
+    "astep",
     "asubmit",
     "asubmit_many",
     "async_openai",
     "call",
     "chat",
+    "conversation",
+    "conversations",
     "gather",
     "openai",
     "space",
+    "step",
     "submit",
     "submit_many",
     "task",
     "tools",
 ]
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def submit(entry: object, **options: Unpack[Options]) -> Task:
@@ -102,6 +115,23 @@ async def agather(
     return await _task.gather(AWAITING, tasks, timeout, return_exceptions=return_exceptions)
 
 
+@overload
+def step(function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+@overload
+def step(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+def step(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a function, unless an earlier attempt of the running task finished the same call."""
+    return block(steps.step(BLOCKING, function, args, kwargs))
+
+
+@overload
+async def astep(function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+@overload
+async def astep(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+async def astep(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return await steps.step(AWAITING, function, args, kwargs)
+
+
 def task(id: str) -> Task:
     """The handle of a task that was submitted anywhere in the group."""
     return Task(id)
@@ -137,13 +167,13 @@ def openai(provider: str | None = None, **client_options: Any) -> OpenAI:
     """An `openai.OpenAI` whose calls send the model-call signals, and so keep the take lease alive."""
     from .llm.clients import blocking_client
 
-    return blocking_client(provider, **client_options)
+    return blocking_client(provider, client_options)
 
 
 def async_openai(provider: str | None = None, **client_options: Any) -> AsyncOpenAI:
     from .llm.clients import async_client
 
-    return async_client(provider, **client_options)
+    return async_client(provider, client_options)
 
 
 def chat(
@@ -153,16 +183,20 @@ def chat(
     model: str | None = None,
     tools: Tools = None,
     output: Any = None,
+    conversation: str | int | UUID | None = None,
+    owner: Any = None,
     stream: bool = False,
     **provider_options: Any,
 ) -> Reply:
     """Asks a model, and runs the tools that it calls until it answers.
 
     `output` is the type of `.parsed`. `stream` sends the answer's tokens to the running task's events.
+    `conversation` names the chat memory to carry on, among those of `owner`; False means none.
     """
-    from .llm.chat import chat
+    from .llm.chat import Chat
 
-    return block(chat(BLOCKING, prompt, system, model, tools, output, stream, provider_options))
+    memory = Conversation.of_chat(conversation, owner)
+    return block(Chat(prompt, system, model, tools, output, stream, memory, provider_options).run(BLOCKING))
 
 
 async def achat(
@@ -172,9 +206,26 @@ async def achat(
     model: str | None = None,
     tools: Tools = None,
     output: Any = None,
+    conversation: str | int | UUID | None = None,
+    owner: Any = None,
     stream: bool = False,
     **provider_options: Any,
 ) -> Reply:
-    from .llm.chat import chat
+    from .llm.chat import Chat
 
-    return await chat(AWAITING, prompt, system, model, tools, output, stream, provider_options)
+    memory = Conversation.of_chat(conversation, owner)
+    return await Chat(prompt, system, model, tools, output, stream, memory, provider_options).run(AWAITING)
+
+
+def conversation(id: str | int | UUID, owner: Any = None) -> Conversation:
+    """The handle of a conversation, to read or erase it."""
+    return Conversation.named(id, owner)
+
+
+def conversations(owner: Any = None) -> list[ConversationRecord]:
+    """The records of an owner's conversations, latest first."""
+    return block(listed(BLOCKING, owner))
+
+
+async def aconversations(owner: Any = None) -> list[ConversationRecord]:
+    return await listed(AWAITING, owner)

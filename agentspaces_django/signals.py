@@ -10,6 +10,9 @@ model_call_finished = Signal()
 # Sends `added` and `removed`, sorted lists of tool names, and `names`, the whole set.
 fleet_tools_changed = Signal()
 
+# Sends `take`, `kind` ("model", "tool" or "step") and `name`, once the result is in the task's journal.
+step_recorded = Signal()
+
 # Each sends `take`. take_failed adds `error`. take_completed follows the commit.
 take_started = Signal()
 take_completed = Signal()

@@ -9,6 +9,7 @@ from .runtime import outbox
 from .space.batcher import batches
 from .space.faces import BLOCKING, block
 from .space.presence import roster
+from .space.takes import failure_of
 
 
 def processes(node_id: str | None = None) -> list[dict[str, Any]]:
@@ -28,6 +29,26 @@ def processes(node_id: str | None = None) -> list[dict[str, Any]]:
         }
         for each in block(roster(store)).processes
         if "deck" in each.profile and node_id in (None, each.profile["node_id"])
+    ]
+
+
+def dead_letters() -> list[dict[str, Any]]:
+    """Oldest first. A reason is one line of printable text."""
+    store = block(connect(BLOCKING))
+    ids = block(store.dead_letters())
+    return [
+        {
+            "task": task_id,
+            "type": record.topic.partition(":")[2],
+            "agent": record.agent,
+            "attempt": record.attempt,
+            "reason": "".join(
+                each if each.isprintable() else " "
+                for each in block(failure_of(store, task_id, record)).reason
+            ),
+        }
+        for task_id, record in zip(ids, block(store.poll(ids)), strict=True)
+        if record and record.state == "failed"
     ]
 
 

@@ -2,19 +2,25 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from ..conf import settings
 from ..exceptions import InvalidInput, ModelError
+from ..memory.conversations import Conversation, add_turn, history
+from ..memory.messages import well_formed
 from ..runtime.take import running
 from ..space.entries import describe
+from ..space.envelope import new_id
 from ..space.faces import Face
+from ..tools.tool import Tool
 from .exchange import ask
 from .replies import Message, Turn, Usage
+from .resuming import Chain
 from .structured import output_of
-from .toolbox import Toolbox, Tools, answer_calls, well_formed
+from .toolbox import Toolbox, Tools, answer_calls
 
 Prompt = str | Iterable[Mapping[str, Any] | BaseModel]
 
@@ -60,8 +66,6 @@ class _Stream:
 
 
 def _check_options(options: Mapping[str, Any]) -> None:
-    if "conversation" in options:
-        raise InvalidInput("conversation= is not supported. Start the prompt with the last reply's messages.")
     if "messages" in options:
         raise InvalidInput("messages= is not an option. Give the messages as the prompt.")
 
@@ -76,43 +80,76 @@ def _check_turn(turn: Turn, structured: bool) -> None:
         raise ModelError(f"The model's reply was cut short, with finish_reason {turn.finish_reason!r}.")
 
 
-async def chat(
-    face: Face,
-    prompt: Prompt,
-    system: str | None,
-    model: str | None,
-    tools: Tools,
-    output: Any,
-    stream: bool,
-    options: dict[str, Any],
-) -> Reply:
-    _check_options(options)
-    messages, toolbox, usage = _messages(prompt, system), Toolbox(tools), Usage()
-    structured = None if output is None else output_of(output)
-    request = {"model": model or settings().model, **options, "messages": messages}
-    if structured:
-        request.setdefault("response_format", structured.response_format)
-    corrections, text = 0, _Stream()
-    try:
+class Chat:
+    """One call of `fleet.chat`."""
+
+    def __init__(
+        self,
+        prompt: Prompt,
+        system: str | None,
+        model: str | None,
+        tools: Tools,
+        output: Any,
+        stream: bool,
+        conversation: Conversation | None,
+        options: dict[str, Any],
+    ) -> None:
+        _check_options(options)
+        self._messages, self._toolbox = _messages(prompt, system), Toolbox(tools)
+        self._structured = None if output is None else output_of(output)
+        self._request = {"model": model or settings().model, **options, "messages": self._messages}
+        if self._structured:
+            self._request.setdefault("response_format", self._structured.response_format)
+        self._conversation, self._streams, self._text = conversation, stream, _Stream()
+        self._chain: Chain | None = None
+        if take := running.get():
+            named = f"{conversation.owner}\0{conversation.id}" if conversation else None
+            self._chain = Chain(take, self._request, self._toolbox.identity(), named)
+
+    async def run(self, face: Face) -> Reply:
+        try:
+            reply = await (
+                self._remembering(face, self._conversation) if self._conversation else self._loop(face)
+            )
+        except BaseException:
+            self._text.retract()
+            if self._chain:
+                self._chain.give_back()
+            raise
+        if self._chain:
+            await self._chain.end(face)
+        return reply
+
+    async def _remembering(self, face: Face, conversation: Conversation) -> Reply:
+        messages, turn_id = self._messages, self._chain.position.key if self._chain else new_id()
+        start = len(list(takewhile(lambda each: each["role"] in ("system", "developer"), messages)))
+        messages[start:start] = earlier = await history(face, conversation, turn_id)
+        reply = await self._loop(face)
+        await add_turn(face, conversation, turn_id, messages[start + len(earlier) :])
+        return reply
+
+    async def _loop(self, face: Face) -> Reply:
+        messages, structured, usage, corrections = self._messages, self._structured, Usage(), 0
         for _ in range(settings().limits.chat_turns):
-            offered = await toolbox.current(face)
-            turn = await ask(face, _with_tools(request, offered), text.add if stream else None)
+            turn, offered = await self._turn(face)
             usage += turn.usage
             _check_turn(turn, bool(structured))
             messages.append(turn.message)
             if calls := turn.message.get("tool_calls"):
-                text.retract()
-                messages += await answer_calls(face, offered, calls)
+                self._text.retract()
+                messages += await answer_calls(face, offered, calls, self._chain)
                 turn.message["tool_calls"] = list(map(well_formed, calls))
-                if request.get("tool_choice") != "none":  # Forcing a call on every turn would never end.
-                    request.pop("tool_choice", None)
+                if (
+                    self._request.get("tool_choice") != "none"
+                ):  # Forcing a call on every turn would never end.
+                    self._request.pop("tool_choice", None)
                 continue
             try:
                 parsed = structured.parse(turn.text) if structured else None
             except ValidationError as error:
                 if (corrections := corrections + 1) > CORRECTIONS:
                     raise ModelError(f"The model's JSON does not fit output=: {describe(error)}") from None
-                text.retract()
+                self._text.retract()
                 problem = (
                     f"That does not fit the schema: {describe(error)}. Answer again, with only the JSON."
                 )
@@ -123,9 +160,18 @@ async def chat(
             f"The model gave no answer in {settings().limits.chat_turns} calls. "
             f"If the work needs more, raise AGENTSPACES['LIMITS']['CHAT_TURNS']."
         )
-    except BaseException:
-        text.retract()
-        raise
+
+    async def _turn(self, face: Face) -> tuple[Turn, Mapping[str, Tool]]:
+        """The model's next reply, and the tools that it may call."""
+        if self._chain and (turn := await self._chain.recall(face, self._messages)):
+            if self._streams and "tool_calls" not in turn.message:
+                self._text.add(turn.text)
+            return turn, await self._toolbox.current(face, resumed=True)
+        offered = await self._toolbox.current(face)
+        turn = await ask(face, _with_tools(self._request, offered), self._text.add if self._streams else None)
+        if self._chain:
+            await self._chain.record(face, turn)
+        return turn, offered
 
 
 def _with_tools(request: dict[str, Any], offered: Mapping[str, Any]) -> dict[str, Any]:

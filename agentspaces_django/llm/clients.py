@@ -23,7 +23,9 @@ def provider_of(model: str) -> str:
     return next((name for name, provider in providers.items() if model in provider.models), default)
 
 
-def _options(name: str | None, overrides: dict[str, Any]) -> tuple[Transport, dict[str, Any]]:
+def _options(
+    name: str | None, overrides: dict[str, Any], journaled: bool
+) -> tuple[Transport, dict[str, Any]]:
     if "http_client" in overrides:
         raise InvalidInput("http_client= would replace the fleet's transport. Leave it out.")
     name = name or provider_of(settings().model)
@@ -48,22 +50,27 @@ def _options(name: str | None, overrides: dict[str, Any]) -> tuple[Transport, di
         "base_url": base_url or "https://api.openai.com/v1",
         "api_key": api_key or "none",
     }
-    return Transport(name, retries=bool(options["max_retries"])), options
+    return Transport(name, retries=bool(options["max_retries"]), journaled=journaled), options
 
 
-def blocking_client(provider: str | None = None, **overrides: Any) -> openai.OpenAI:
-    transport, options = _options(provider, overrides)
+def blocking_client(
+    provider: str | None, overrides: dict[str, Any], *, journaled: bool = True
+) -> openai.OpenAI:
+    transport, options = _options(provider, overrides, journaled)
     return openai.OpenAI(http_client=openai.DefaultHttpx2Client(transport=transport), **options)
 
 
-def async_client(provider: str | None = None, **overrides: Any) -> openai.AsyncOpenAI:
-    transport, options = _options(provider, overrides)
+def async_client(
+    provider: str | None, overrides: dict[str, Any], *, journaled: bool = True
+) -> openai.AsyncOpenAI:
+    transport, options = _options(provider, overrides, journaled)
     return openai.AsyncOpenAI(http_client=openai.DefaultAsyncHttpx2Client(transport=transport), **options)
 
 
 @lru_cache(maxsize=32)
 def _shared(blocking: bool, name: str, *configuration: object) -> Any:
-    return blocking_client(name) if blocking else async_client(name)
+    # The chat loop journals whole turns itself.
+    return (blocking_client if blocking else async_client)(name, {}, journaled=False)
 
 
 def shared_client(blocking: bool, model: str) -> Any:

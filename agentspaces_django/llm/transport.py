@@ -1,161 +1,163 @@
-"""The transports under `fleet.openai()` and `fleet.async_openai()`. They see every round trip.
-
-They hand each request to a plain client, which honours the proxy environment variables. That client belongs
-to one process and one event loop, so an OpenAI object may be made at import time and used anywhere.
-"""
+"""The transport under `fleet.openai()` and `fleet.async_openai()`. It sees every round trip."""
 
 import asyncio
-import os
-import ssl
-import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing, contextmanager
-from functools import cache
 
 import httpx2
 
 from ..runtime import database
-from ..space.faces import AWAITING, BLOCKING, block, refuse_blocking_the_hub
-from ..space.hub import inherited
+from ..space.faces import AWAITING, BLOCKING, Face, block, refuse_blocking_the_hub
+from . import connections
 from .calls import ModelCall
+from .recording import Recording
 from .throttling import Throttle
 
-_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
 
+class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+    """One round trip. Its bytes pass untouched. The SDK may stop early, so closing finishes it too."""
 
-@cache
-def _ssl_context() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
-
-
-class _Clients:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._blocking: httpx2.Client | None = None
-        self._by_loop: dict[asyncio.AbstractEventLoop, httpx2.AsyncClient] = {}
-
-    def blocking(self) -> httpx2.Client:
-        with self._lock:
-            self._blocking = self._blocking or httpx2.Client(verify=_ssl_context(), limits=_LIMITS)
-            return self._blocking
-
-    def awaiting(self) -> httpx2.AsyncClient:
-        loop = asyncio.get_running_loop()
-        with self._lock:
-            if loop not in self._by_loop:
-                self._by_loop = {each: c for each, c in self._by_loop.items() if not each.is_closed()}
-                self._by_loop[loop] = httpx2.AsyncClient(verify=_ssl_context(), limits=_LIMITS)
-            return self._by_loop[loop]
-
-
-_clients = _Clients()
-
-
-def _after_fork() -> None:
-    global _clients
-    inherited.append(_clients)
-    _clients = _Clients()
-
-
-os.register_at_fork(after_in_child=_after_fork)
-
-
-@contextmanager
-def _finishing_on_error(call: ModelCall) -> Iterator[None]:
-    try:
-        yield
-    except GeneratorExit:
-        raise
-    except BaseException as error:
-        call.finish(error)
-        raise
-
-
-class _Body(httpx2.SyncByteStream, httpx2.AsyncByteStream):
-    """Passes the bytes on untouched. The SDK may stop before their end, so closing finishes the call too."""
-
-    def __init__(self, call: ModelCall, upstream: httpx2.Response) -> None:
+    def __init__(self, face: Face, call: ModelCall, recording: Recording | None) -> None:
+        self._face = face
         self._call = call
-        self._upstream = upstream
-        self._read = False
-        call.status, call.headers = upstream.status_code, upstream.headers
+        self._recording = recording
+        self._connection: connections.Connection | None = None
+        self._upstream: httpx2.Response | None = None
+        self._read = self._read_to_end = False
 
-    def response(self) -> httpx2.Response:
-        upstream = self._upstream
+    async def send(self) -> httpx2.Response:
+        call, request, blocking = self._call, self._call.request, self._face.blocking
+        try:
+            with self._finishing_on_error():
+                call.start()
+                connection = connections.borrow(request.url, None if blocking else asyncio.get_running_loop())
+                self._connection = connection
+                if call.take:
+                    call.take.when_over(connection.hang_up)
+                    await database.give_back(self._face)
+                if blocking:
+                    request.extensions["trace"] = connection.trace
+                    upstream = connection.transport.handle_request(request)
+                else:
+                    request.extensions["trace"] = connection.atrace
+                    upstream = await connection.transport.handle_async_request(request)
+        except BaseException:
+            await self._give_back()
+            raise
+        self._upstream = upstream
+        call.status, call.headers = upstream.status_code, upstream.headers
         return httpx2.Response(
             upstream.status_code,
             headers=upstream.headers,
             stream=self,
             extensions=upstream.extensions,
-            request=self._call.request,
+            request=request,
         )
+
+    @contextmanager
+    def _finishing_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self._call.finish(error)
+            if self._call.take and isinstance(error, httpx2.TransportError):
+                self._call.take.check()  # If the take is over, that is why the connection broke.
+            raise
 
     def _first_read(self) -> bool:
         # After [DONE] the SDK iterates again, to drain the connection.
         first, self._read = not self._read, True
         return first
 
+    def _pass(self, chunk: bytes) -> bytes:
+        self._call.progress()
+        if self._recording:
+            self._recording.chunks.append(chunk)
+        return chunk
+
     def __iter__(self) -> Iterator[bytes]:
-        if self._first_read():
+        if self._first_read() and self._upstream:
             self._chunks = self._upstream.iter_raw()
-        with _finishing_on_error(self._call):
+        with self._finishing_on_error():
             for chunk in self._chunks:
-                self._call.progress()
-                yield chunk
+                yield self._pass(chunk)
+        self._read_to_end = True
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        if self._first_read():
+        if self._first_read() and self._upstream:
             self._achunks = self._upstream.aiter_raw()
-        with _finishing_on_error(self._call):
+        with self._finishing_on_error():
             async for chunk in self._achunks:
-                self._call.progress()
-                yield chunk
+                yield self._pass(chunk)
+        self._read_to_end = True
 
     def close(self) -> None:
-        self._call.finish()
-        self._upstream.close()
+        block(self.aclose())
 
     async def aclose(self) -> None:
+        upstream, self._upstream = self._upstream, None
+        if upstream is None:
+            return
         self._call.finish()
-        await self._upstream.aclose()
+        try:
+            upstream.close() if self._face.blocking else await upstream.aclose()
+        finally:
+            await self._give_back()
+        if self._recording and upstream.is_success:
+            whole = self._read_to_end and not self._call.error
+            await self._recording.finish(self._face, upstream, read_to_end=whole)
+
+    async def _give_back(self) -> None:
+        if connection := self._connection:
+            if self._call.take:
+                self._call.take.no_longer(connection.hang_up)
+            if not connection.give_back():
+                connection.transport.close() if self._face.blocking else await connection.transport.aclose()
 
 
 class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
-    def __init__(self, provider: str, retries: bool) -> None:
+    def __init__(self, provider: str, *, retries: bool, journaled: bool) -> None:
         self._provider = provider
         self._retries = retries
+        self._journaled = journaled
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         refuse_blocking_the_hub()
-        throttle = Throttle(self._provider, request, self._retries)
-        while (response := self._send(request)).status_code == 429:
-            with closing(response):
-                response.read()
-            if not block(throttle.wait_out(BLOCKING, response)):
-                break
-        return response
+        return block(self._handle(BLOCKING, request))
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        return await self._handle(AWAITING, request)
+
+    async def _handle(self, face: Face, request: httpx2.Request) -> httpx2.Response:
+        recording = Recording.of(self._provider, request) if self._journaled else None
+        if recording and (replayed := await recording.replay(face)):
+            return replayed
+        succeeded = False
+        try:
+            response = await self._send(face, request, recording)
+            succeeded = response.is_success
+            return response
+        finally:
+            if recording and not succeeded:
+                recording.give_up()
+
+    async def _send(
+        self, face: Face, request: httpx2.Request, recording: Recording | None
+    ) -> httpx2.Response:
         throttle = Throttle(self._provider, request, self._retries)
-        while (response := await self._asend(request)).status_code == 429:
-            async with aclosing(response):
-                await response.aread()
-            if not await throttle.wait_out(AWAITING, response):
-                break
-        return response
-
-    def _send(self, request: httpx2.Request) -> httpx2.Response:
-        call = ModelCall(self._provider, request)
-        with _finishing_on_error(call):
-            call.start()
-            if call.take:
-                database.close_idle()
-            return _Body(call, _clients.blocking().send(request, stream=True)).response()
-
-    async def _asend(self, request: httpx2.Request) -> httpx2.Response:
-        call = ModelCall(self._provider, request)
-        with _finishing_on_error(call):
-            call.start()
-            if call.take:
-                await database.give_back(AWAITING)
-            return _Body(call, await _clients.awaiting().send(request, stream=True)).response()
+        while True:
+            response = await _Exchange(face, ModelCall(self._provider, request), recording).send()
+            if response.status_code != 429:
+                return response
+            if face.blocking:
+                with closing(response):
+                    response.read()
+            else:
+                async with aclosing(response):
+                    await response.aread()
+            if recording:
+                recording.chunks.clear()
+            if not await throttle.wait_out(face, response):
+                return response

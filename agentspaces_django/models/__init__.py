@@ -1,5 +1,6 @@
+from .conversations import ConversationRecord
 from .keys import Peer, Secret, Wrapping
 from .outbox import OutboxEntry
 from .tokens import Token
 
-__all__ = ["OutboxEntry", "Peer", "Secret", "Token", "Wrapping"]
+__all__ = ["ConversationRecord", "OutboxEntry", "Peer", "Secret", "Token", "Wrapping"]

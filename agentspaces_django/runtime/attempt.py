@@ -13,7 +13,7 @@ from .. import signals
 from ..agents.registry import Agent, Handler
 from ..agents.returns import outputs
 from ..durations import seconds
-from ..exceptions import Fail, InvalidInput, Retry
+from ..exceptions import Fail, InvalidInput, RedisUnavailable, Retry
 from ..space.takes import Completion, Failure, Release
 from . import database
 from .reporter import Outcome
@@ -90,6 +90,8 @@ class Attempt:
         take = self.take
         if take.over:
             return Release(take.claim, "return")
+        if isinstance(error, RedisUnavailable):  # That is no fault of the task's.
+            return Release(take.claim, "return", FIRST_BACKOFF)
         delay = min(FIRST_BACKOFF * 2 ** min(take.attempt - 1, 16), LONGEST_BACKOFF) * random.uniform(0.5, 1)
         if isinstance(error, Retry) and error.after is not None:
             try:
@@ -97,14 +99,16 @@ class Attempt:
             except InvalidInput as bad_delay:
                 error = bad_delay
         signals.take_failed.send_robust(Take, take=take, error=error)
-        trace = "".join(traceback.format_exception(error))
+        trace, forget = "".join(traceback.format_exception(error)), tuple(take.journal.unproven)
         if isinstance(error, Fail):
             logger.warning("%r failed for good: %s", take, error.reason)
-            return Release(take.claim, "fail", 0, Failure(str(error.reason), str(error.reason), trace))
+            return Release(
+                take.claim, "fail", 0, Failure(str(error.reason), str(error.reason), trace), forget
+            )
         logger.log(
             logging.INFO if isinstance(error, Retry) else logging.ERROR, "%r raised", take, exc_info=error
         )
         reason = "".join(traceback.format_exception_only(error)).strip()
         return Release(
-            take.claim, "retry", delay, Failure(reason, f"it raised {type(error).__name__}", trace)
+            take.claim, "retry", delay, Failure(reason, f"it raised {type(error).__name__}", trace), forget
         )

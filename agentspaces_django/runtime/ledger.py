@@ -55,8 +55,7 @@ class Ledger:
 
     def _finish(self, take: Take, slots: Slots, outcome: Outcome) -> None:
         if not take.over:
-            take.over = "settled"
-            take.lease.stop()
+            take.end("settled")
             slots.leave(take)
             self.reporter.settle(outcome)
 
@@ -81,8 +80,7 @@ class Ledger:
 
     @staticmethod
     def _interrupt(attempt: Attempt, slots: Slots, why: str) -> None:
-        attempt.take.over = why
-        attempt.take.lease.stop()
+        attempt.take.end(why)
         slots.leave(attempt.take)
         if attempt.task:
             # A task that is cancelled before its first step would leave its coroutine unawaited.

@@ -5,10 +5,9 @@ import threading
 import time
 from collections.abc import Collection, Sequence
 from datetime import timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from asgiref.sync import AsyncToSync
-from django.db import connections, router, transaction
+from django.db import router
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -18,8 +17,9 @@ from ..group import connect
 from ..models import OutboxEntry
 from ..space.batcher import MOST_ITEMS, batches
 from ..space.envelope import Sealed
-from ..space.faces import BLOCKING, Face, block
-from ..space.store import Draft, Store
+from ..space.faces import BLOCKING, block
+from ..space.store import Draft, Store, give_up
+from . import transactions
 
 logger = logging.getLogger(__name__)
 
@@ -32,18 +32,6 @@ def _rows() -> QuerySet[OutboxEntry]:
     return OutboxEntry.objects.using(router.db_for_write(OutboxEntry)).filter(group=settings().group)
 
 
-def _open_transactions() -> list[str]:
-    return [each.alias for each in connections.all(initialized_only=True) if each.in_atomic_block]
-
-
-async def transactions(face: Face) -> list[str]:
-    """The databases on which the caller is inside `atomic()`."""
-    # Async code is inside a transaction only when sync code above it, through async_to_sync, opened one.
-    if face.blocking or getattr(AsyncToSync.executors, "current", None):
-        return await face.sync(_open_transactions)
-    return []
-
-
 class _Thread(threading.local):
     failed_at = 0.0
 
@@ -52,12 +40,9 @@ _thread = _Thread()
 
 
 class _Delivery:
-    """The on_commit callback. Django drops it on a rollback, even to a savepoint."""
-
     def __init__(self, rows: list[OutboxEntry], stored: bool) -> None:
         self.rows = rows
         self.ids = {row.entry_id for row in rows}
-        self.__qualname__ = "the fleet's outbox"
         self._stored = stored
         self._made_at = time.monotonic()
 
@@ -91,15 +76,14 @@ def add(store: Store, drafts: Sequence[Draft], aliases: list[str]) -> None:
     if own in aliases:
         _rows().bulk_create(rows, batch_size=MOST_ITEMS)
     delivery = _Delivery(rows, stored=own in aliases)
-    transaction.on_commit(delivery, using=own if own in aliases else aliases[0], robust=True)
+    transactions.OnCommit([own if own in aliases else aliases[0]], delivery, partial(give_up, drafts))
 
 
 def uncommitted(ids: Collection[str]) -> str | None:
     """One of `ids` that the caller's own open transaction has yet to send."""
-    for alias in _open_transactions():
-        for _, callback, _ in connections[alias].run_on_commit:
-            if isinstance(callback, _Delivery) and (shared := callback.ids.intersection(ids)):
-                return shared.pop()
+    for callback in transactions.waiting_callbacks():
+        if isinstance(callback.then, _Delivery) and (shared := callback.then.ids.intersection(ids)):
+            return shared.pop()
     return None
 
 

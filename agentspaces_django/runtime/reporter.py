@@ -22,7 +22,7 @@ class Reporter:
     def __init__(
         self, store: Store, on_settled: Callable[[Outcome], None], on_lost: Callable[[Claim, str], None]
     ) -> None:
-        self._store = store
+        self.store = store
         self._on_settled = on_settled
         self._on_lost = on_lost
         self._stirred: deque[Take] = deque()
@@ -45,7 +45,7 @@ class Reporter:
         self._start()
 
     async def _renew(self, leases: list[tuple[Claim, float]]) -> list[str]:
-        replies = await takes.renew(self._store, leases, persist=True)
+        replies = await takes.renew(self.store, leases, persist=True)
         for (claim, _), reply in zip(leases, replies, strict=True):
             if reply != "ok":
                 self._on_lost(claim, reply)
@@ -82,13 +82,13 @@ class Reporter:
 
     async def _send(self, emissions: list[events.Emission], outcomes: list[Outcome]) -> None:
         if emissions:
-            for claim, why in (await events.emit(self._store, emissions)).items():
+            for claim, why in (await events.emit(self.store, emissions)).items():
                 self._on_lost(claim, why)
         completions = [each for each in outcomes if isinstance(each, Completion)]
         releases = [each for each in outcomes if isinstance(each, Release)]
-        replies = await takes.complete(self._store, completions, persist=True)
+        replies = await takes.complete(self.store, completions, persist=True)
         if releases:
-            replies += await takes.release(self._store, releases, persist=True)
+            replies += await takes.release(self.store, releases, persist=True)
         settled: list[Outcome] = [*completions, *releases]
         for outcome, reply in zip(settled, replies, strict=True):
             if reply == "ok":

@@ -1,14 +1,15 @@
 """The take that a handler is working on."""
 
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..exceptions import FleetError, InvalidInput
+from ..exceptions import FleetError, InvalidInput, lease_lost
 from ..group import connect
+from ..journal.journal import Journal, scope, scopes
 from ..space import takes
 from ..space.entries import encode_value
 from ..space.envelope import Header
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from .reporter import Reporter
 
 running: ContextVar["Take | None"] = ContextVar("agentspaces_take", default=None)
-step_key: ContextVar[str] = ContextVar("agentspaces_step_key", default="")
 
 _TOKEN_CHARS = MAX_EVENT_BYTES // 4
 
@@ -58,10 +58,11 @@ class Take:
         self.over: str | None = None  # Why the take can no longer write, once it cannot.
         self._slots = slots
         self._reporter = reporter
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # The garbage collector may close a stream at any moment.
         self._events: list[tuple[str, bytes | list[str]]] = []
         self._emitted = 0
-        self._occurrences: dict[bytes, int] = {}
+        self._journal: Journal | None = None
+        self._when_over: list[Callable[[], None]] = []
         self._text: list[tuple[object, str]] = []
 
     def __repr__(self) -> str:
@@ -88,19 +89,40 @@ class Take:
 
     @property
     def idempotency_key(self) -> str:
-        """The same on every attempt. Each distinct tool call has its own."""
-        return step_key.get() or self.id
+        """The same on every attempt. Each step and each tool call has its own."""
+        step = scope.get()
+        return step.key if step else self.id
 
-    def occurrence(self, request: bytes) -> int:
-        """Counts, from 1, the times that this attempt has made the same request."""
+    @property
+    def journal(self) -> Journal:
+        if self._journal is None:
+            with self._lock:
+                self._journal = self._journal or Journal(self.claim, self._reporter.store.keyring)
+        return self._journal
+
+    def end(self, why: str) -> None:
+        """Notes that the take can no longer write, and stops what it has in flight."""
+        self.over = why
+        self.lease.stop()
+        if self._when_over:
+            with self._lock:
+                for stop in self._when_over:
+                    stop()
+
+    def when_over(self, stop: Callable[[], None]) -> None:
+        """Calls `stop`, which must be quick, if the take ends before `no_longer(stop)`."""
         with self._lock:
-            count = self._occurrences[request] = self._occurrences.get(request, 0) + 1
-        return count
+            self._when_over.append(stop)
+        self.check()
+
+    def no_longer(self, stop: Callable[[], None]) -> None:
+        with self._lock:
+            self._when_over.remove(stop)
 
     def check(self) -> None:
         """Raises LeaseLost if this process has heard that the take is over."""
         if self.over:
-            raise takes.lease_lost(self.id, self.over)
+            raise lease_lost(self.id, self.over)
 
     def renew(self) -> None:
         """Starts the lease afresh, or raises LeaseLost."""
@@ -113,7 +135,7 @@ class Take:
         self.check()
         [reply] = await takes.renew(await connect(face), [(self.claim, self.lease.duration)])
         if reply != "ok":
-            raise takes.lease_lost(self.id, reply)
+            raise lease_lost(self.id, reply)
 
     def emit(self, data: object) -> None:
         """Sends a `progress` event with JSON data. It does not wait, so async handlers call it too."""
@@ -143,6 +165,8 @@ class Take:
             return
         with self._lock:
             self._text.append((source, text))
+            for step in scopes():
+                step.streamed.append((source, text))
             if self._events and isinstance(tokens := self._events[-1][1], list):
                 tokens.append(text)
                 return
@@ -156,6 +180,8 @@ class Take:
             if len(kept) == len(self._text):
                 return
             self._text = kept
+            for step in scopes():
+                step.streamed[:] = [piece for piece in step.streamed if piece[0] is not source]
             self._events += [("restarted", b""), ("token", [text for _, text in kept])]
         self._reporter.stir(self)
 

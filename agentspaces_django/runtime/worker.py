@@ -21,7 +21,7 @@ from ..space import events
 from ..space.faces import AWAITING
 from ..space.hub import hub
 from ..space.link import PATIENCE, TIMEOUT
-from . import database, outbox
+from . import conversation_records, database, outbox
 from .ledger import Ledger
 from .taker import Taker
 
@@ -132,9 +132,12 @@ async def _persist(purpose: str, work: Callable[[], Awaitable[None]]) -> None:
             await asyncio.sleep(0.2 if isinstance(error, RedisUnavailable) else CHORE_INTERVAL)
 
 
-def _relay_outbox() -> None:
+def _tend_database() -> None:
     try:
         outbox.relay()
+        if settings().memory.enabled:
+            conversation_records.update()
+        conversation_records.prune()
     finally:
         database.close()
 
@@ -145,4 +148,4 @@ async def _chores(group: Group) -> None:
     if trees is not None:
         for tree in trees:
             await events.compact(store, tree.decode())
-        await asyncio.to_thread(_relay_outbox)
+        await asyncio.to_thread(_tend_database)

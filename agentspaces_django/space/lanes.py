@@ -31,6 +31,7 @@ class Claim(NamedTuple):
     token: str
     attempt: int
     envelope: bytes
+    journaled: bool = False  # An earlier attempt wrote to its journal.
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ class Lane:
             "keep": store.keep,
         }
         more, rows = await store.link.call("claim", args, persist=persist)
-        claims = [Claim(entry_id.decode(), token, attempt, envelope) for entry_id, attempt, envelope in rows]
+        claims = [Claim(row[0].decode(), token, row[1], row[2], bool(row[3])) for row in rows]
         return claims, bool(more) or unsifted
 
     async def _sift(self, store: Store) -> bool:

@@ -1,7 +1,7 @@
 """A group's entries in Redis, as seen through one face."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from ..exceptions import Misconfigured, SpaceFull
 from . import names
 from .batcher import Batcher, batches
 from .envelope import FORMAT, INLINE_LIMIT, PIECE_SIZE, Header, Opened, Sealed, seal, unseal, unseal_blob
+from .journals import Journals
 from .keyring import Keyring, UnknownSigner
 from .link import Link
 from .listener import Listener
@@ -26,6 +27,8 @@ class Draft:
     digest: str | None = None  # Of a keyed task's input.
     token: str | None = None  # The fencing token of the take that writes it.
     awaited: bool = False  # This process wants to hear of its end.
+    quota: int | None = None  # How many entries that have one its tree may hold.
+    unsent: Callable[[], None] | None = None  # Called if it turns out not to be written.
 
 
 class Record(NamedTuple):
@@ -41,6 +44,12 @@ class Record(NamedTuple):
     error: bytes | None
     digest: str | None
     answer: bytes | None
+
+
+def give_up(drafts: Iterable[Draft]) -> None:
+    for draft in drafts:
+        if draft.unsent:
+            draft.unsent()
 
 
 def weight(draft: Draft) -> int:
@@ -73,6 +82,7 @@ class Store:
         self.listener = listener
         self.keyring = keyring
         self.keep = keep
+        self.journals = Journals(link, keyring)
         self._writes = Batcher(self._write)
         self._watches: Batcher[str, Record | None] = Batcher(self._watch)
 
@@ -198,14 +208,24 @@ class Store:
 
     async def cancel(self, entry_id: str) -> bool:
         """Cancels a task and its descendants. False if the task itself had already ended."""
-        cancelled, children = await self.link.call("cancel", {"ids": [entry_id], "keep": self.keep})
-        seen = set(children)
-        while children:
-            batch, children = children[:50], children[50:]
-            _, found = await self.link.call("cancel", {"ids": batch, "keep": self.keep})
-            children += set(found) - seen
-            seen.update(found)
+        cancelled, more = await self.link.call("cancel", {"id": entry_id, "keep": self.keep})
+        while more:
+            _, more = await self.link.call("cancel", {"keep": self.keep})
         return bool(cancelled)
+
+    async def retry(self, ids: Sequence[str], *, fresh: bool = False) -> list[bool]:
+        """Runs dead letters again, and says of each id whether it was one. `fresh` drops their journals."""
+        replies = []
+        for batch in batches(ids):
+            replies += await self.link.call("retry", {"ids": batch, "fresh": fresh, "keep": self.keep})
+        return list(map(bool, replies))
+
+    async def dead_letters(self) -> list[str]:
+        """Their ids, oldest first."""
+        ids: list[str] = []
+        while page := await self.link.call("dead", {"skip": len(ids), "limit": 5000}):
+            ids += map(bytes.decode, page)
+        return ids
 
 
 def placement(draft: Draft, sealed: Sealed) -> dict[str, Any]:
@@ -226,7 +246,12 @@ def placement(draft: Draft, sealed: Sealed) -> dict[str, Any]:
     if header.echo:
         entry["echo"] = header.echo
     if not header.answers:
-        optional = {"parent": header.parent, "token": draft.token, "digest": draft.digest}
+        optional = {
+            "parent": header.parent,
+            "token": draft.token,
+            "digest": draft.digest,
+            "quota": draft.quota,
+        }
         entry |= {name: value for name, value in optional.items() if value}
         entry["owed"], entry["awaited"] = draft.owed, draft.awaited
     return entry

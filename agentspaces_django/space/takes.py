@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from ..exceptions import EntryRejected, LeaseLost
+from ..exceptions import EntryRejected
 from .batcher import MOST_BYTES, MOST_ITEMS, batches
 from .envelope import Header, seal
 from .lanes import Claim
@@ -39,12 +39,7 @@ class Release(NamedTuple):
     verdict: Literal["return", "retry", "fail"]
     delay: float = 0.0
     failure: Failure | None = None
-
-
-def lease_lost(entry_id: str, why: str) -> LeaseLost:
-    if why == "cancelled":
-        return LeaseLost(f"Task {entry_id} was cancelled.")
-    return LeaseLost(f"The take of {entry_id} is over: its lease ran out, or it was completed or released.")
+    forget: tuple[str, ...] = ()  # Keys to delete from the journal.
 
 
 def rejection(claim: Claim, error: EntryRejected) -> Release:
@@ -97,8 +92,9 @@ def _seal_failure(store: Store, entry_id: str, failure: Failure) -> bytes:
 
 async def release(store: Store, releases: Sequence[Release], *, persist: bool = False) -> list[str]:
     takes: list[dict[str, Any]] = []
-    for claim, verdict, delay, failure in releases:
-        takes.append({"id": claim.id, "token": claim.token, "verdict": verdict, "delay": round(delay * 1000)})
+    for claim, verdict, delay, failure, forget in releases:
+        terms = {"verdict": verdict, "delay": round(delay * 1000), "forget": forget}
+        takes.append({"id": claim.id, "token": claim.token, **terms})
         if failure:
             takes[-1]["error"] = _seal_failure(store, claim.id, failure)
     replies = []

@@ -13,19 +13,26 @@ from django.contrib.auth import get_user_model
 from ..agents.returns import Encoded, encode_entry
 from ..conf import settings
 from ..durations import Duration, seconds
-from ..exceptions import InvalidInput, KeyConflict, NotPermitted, NotSent, RedisUnavailable, choices
+from ..exceptions import (
+    InvalidInput,
+    KeyConflict,
+    NotPermitted,
+    NotSent,
+    RedisUnavailable,
+    choices,
+    lease_lost,
+)
 from ..group import connect, prepare
-from ..runtime import outbox
+from ..runtime import outbox, transactions
 from ..runtime.take import running
 from ..space.batcher import batches
 from ..space.envelope import Header, new_id
 from ..space.faces import Face
 from ..space.filters import Tags, entry_tags
-from ..space.store import Draft, weight
-from ..space.takes import lease_lost
+from ..space.store import Draft, give_up, weight
 from .routing import route
 
-_OWNER = re.compile(r"[^\ud800-\udfff]{1,1024}")
+_OWNER = re.compile(r"[^\0\ud800-\udfff]{1,255}")
 
 
 class Options(TypedDict, total=False):
@@ -70,7 +77,14 @@ def draft(encoded: Encoded, space: str, options: Options, *, owed: bool) -> Draf
     header = header._replace(
         owner=owner or parent.owner, parent=parent.id, root=parent.root or parent.id, depth=depth, hops=hops
     )
-    return Draft(header, encoded.payload, owed, token=take.claim.token)
+    made = Draft(header, encoded.payload, owed, token=take.claim.token)
+    if take.journal.enabled:
+        # A later attempt arrives at the same id, and so finds the entry instead of writing another.
+        said = [owed, space, header.type, header.to, header.owner, sorted(tags.items())]
+        entry_id, made.unsent = take.journal.place("entry", json.dumps(said), encoded.payload)
+        made.header = header._replace(id=entry_id)
+        take.journal.unproven.clear()
+    return made
 
 
 async def task_draft(face: Face, entry: object, **options: Unpack[Options]) -> Draft:
@@ -123,11 +137,19 @@ async def send_now(face: Face, drafts: list[Draft]) -> Sequence[str]:
                     raise store.full()
                 if reply == "conflict":
                     raise _conflict(made.header.id)
+                if reply == "quota":
+                    raise NotPermitted(
+                        f"{made.header.type} was not sent: models have made {made.quota} calls to agents for "
+                        f"this request, which is the limit. If more are needed, raise "
+                        f"AGENTSPACES['LIMITS']['TREE_CALLS']."
+                    )
                 if reply in ("lost", "cancelled"):
                     raise lease_lost(made.header.parent or "", reply)
         except NotSent as error:
             sent = zip(drafts, replies, strict=False)
             error.sent = [made.header.id for made, reply in sent if reply in ("new", "exists")]
+            sent_ids = set(error.sent)
+            give_up(made for made in drafts if made.header.id not in sent_ids)
             if error.sent:
                 error.add_note(f"{len(error.sent)} of {len(drafts)} were sent; `.sent` has their ids.")
             raise
@@ -136,7 +158,7 @@ async def send_now(face: Face, drafts: list[Draft]) -> Sequence[str]:
 
 async def send(face: Face, drafts: list[Draft]) -> None:
     """Writes to Redis, or to the outbox if a transaction is open."""
-    aliases = await outbox.transactions(face)
+    aliases = await transactions.open_aliases(face)
     if not aliases:
         await send_now(face, drafts)
         return
@@ -160,6 +182,12 @@ async def _is_repeat(face: Face, made: Draft) -> bool:
 
 async def submit(face: Face, entries: Iterable[object], options: Options) -> list[str]:
     """Sends nothing unless every entry is valid."""
-    drafts = [await task_draft(face, entry, **options) for entry in entries]
+    drafts = []
+    try:
+        for entry in entries:
+            drafts.append(await task_draft(face, entry, **options))
+    except BaseException:
+        give_up(drafts)
+        raise
     await send(face, drafts)
     return [made.header.id for made in drafts]

@@ -11,7 +11,7 @@ from ..agents.declarations import SAME_SPACE
 from ..agents.returns import encode_entry, outputs
 from ..conf import check_space
 from ..durations import Duration, patience, seconds
-from ..exceptions import EntryRejected, InvalidInput, RedisUnavailable
+from ..exceptions import EntryRejected, InvalidInput, RedisUnavailable, lease_lost
 from ..group import connect, prepare
 from ..space import takes
 from ..space.entries import entry_type
@@ -78,7 +78,7 @@ class HeldEntry(Generic[T]):
 
     def _check(self, replies: list[str]) -> None:
         if replies != ["ok"]:
-            raise takes.lease_lost(self.id, replies[0])
+            raise lease_lost(self.id, replies[0])
 
 
 class Space:

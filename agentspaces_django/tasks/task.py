@@ -62,11 +62,22 @@ class Task:
         return follow(AWAITING, self.id, read_cursor(after), children=children, timeout=patience(timeout))
 
     def cancel(self) -> bool:
-        """Cancels the task and the tasks it submitted. False if it had already ended."""
+        """Cancels the task and all that stem from it. False if it had already ended."""
         return block(self._cancel(BLOCKING))
 
     async def acancel(self) -> bool:
         return await self._cancel(AWAITING)
+
+    def retry(self, *, fresh: bool = False) -> bool:
+        """Runs a failed task again, from its journal or, if `fresh`, without. False if it has not failed."""
+        return block(self._retry(BLOCKING, fresh))
+
+    async def aretry(self, *, fresh: bool = False) -> bool:
+        return await self._retry(AWAITING, fresh)
+
+    async def _retry(self, face: Face, fresh: bool) -> bool:
+        failed = await self._status(face) is Status.FAILED
+        return failed and (await (await connect(face)).retry([self.id], fresh=fresh))[0]
 
     async def _status(self, face: Face) -> Status:
         record = (await records(await connect(face), [self.id]))[self.id]

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from ..exceptions import NotCommitted, RedisUnavailable, TaskError, TaskTimeout
 from ..group import connect, prepare
-from ..runtime import outbox
+from ..runtime import outbox, transactions
 from ..runtime.take import running
 from ..space.faces import Face, refuse_blocking_the_hub
 from ..space.store import OPEN_STATES, Draft, Record, Store
@@ -34,7 +34,7 @@ def check_take() -> None:
 
 
 async def refuse_uncommitted(face: Face, ids: Sequence[str]) -> None:
-    if await outbox.transactions(face) and (task_id := await face.sync(outbox.uncommitted, ids)):
+    if await transactions.open_aliases(face) and (task_id := await face.sync(outbox.uncommitted, ids)):
         raise NotCommitted(
             f"Task {task_id} is sent when this transaction commits, so waiting for it here would never end. "
             f"Wait after the atomic() block, or use fleet.call, which sends at once."

@@ -59,14 +59,17 @@ class AgentTool(Tool):
         payload = skill.encode(arguments.get("input") if self._wrapped else arguments)
         if not skill.filter.matches_payload(payload):
             raise ToolError(f"{self.name} takes only input where {' and '.join(skill.where)}.")
-        timeout = self._timeout or settings().tools.timeout
+        take, timeout = running.get(), self._timeout or settings().tools.timeout
         options: sending.Options = {"to": agent, "owner": self._owner}
         try:
             draft = sending.draft(Encoded(skill.type, payload, {}), skill.space, options, owed=True)
+            draft.quota = settings().limits.tree_calls if take else None
             return (await waiting.call(face, draft, timeout)).json().decode()
         except (TaskTimeout, asyncio.CancelledError) as error:
-            with suppress(RedisUnavailable):  # No one is left to read its answer.
-                await (await connect(face)).cancel(draft.header.id)
+            # No one is left to read its answer, unless the next attempt comes for it.
+            if not (take and take.over and take.journal.enabled):
+                with suppress(RedisUnavailable):
+                    await (await connect(face)).cancel(draft.header.id)
             if isinstance(error, TaskTimeout) and settings().tools.on_timeout == "result":
                 raise ToolError(f"{agent} did not answer within {timeout:g} s, and was cancelled.") from None
             raise
@@ -82,7 +85,7 @@ def _wrap(schema: Schema) -> Schema:
     return {"type": "object", "properties": {"input": inner}, "required": ["input"], **definitions}
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _tools_of(live: Cards) -> dict[str, AgentTool]:
     conf = settings().tools
     # A tool sets no tags, so a handler that asks for some would never see its calls.
@@ -115,11 +118,21 @@ class FleetTools(ToolSet):
 
     async def current(self, face: Face) -> Mapping[str, Tool]:
         announce_changes(await prepare(face))
+        return self._chosen(await _live_tools(face))
+
+    async def recent(self, face: Face) -> Mapping[str, Tool]:
+        view = await (await prepare(face)).directory.view(await connect(face))
+        return self._chosen(_tools_of(view.known) | _tools_of(view.live))
+
+    def identity(self) -> Any:
+        return ["agents", None if self._agents is None else sorted(self._agents), self._owner]
+
+    def _chosen(self, tools: dict[str, AgentTool]) -> Mapping[str, Tool]:
         take = running.get()
         customised = self._timeout or self._owner
         return {
             name: AgentTool(name, tool.card, tool.skill, self._timeout, self._owner) if customised else tool
-            for name, tool in (await _live_tools(face)).items()
+            for name, tool in tools.items()
             if (self._agents is None and not (take and take.agent == tool.card.agent))
             or (self._agents and not self._agents.isdisjoint((tool.card.name, tool.card.agent)))
         }

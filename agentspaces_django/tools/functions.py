@@ -1,24 +1,17 @@
 """Typed functions as tools."""
 
 import inspect
-import os
 import typing
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from collections.abc import Callable
 from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Annotated, Any
 
-from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
-from django.db import connections
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_json
 
-from ..conf import settings
-from ..exceptions import InvalidInput, ToolError
-from ..runtime.lease import Hold
-from ..runtime.take import running
+from ..exceptions import Fail, InvalidInput, ToolError
+from ..runtime.invoking import invoke
 from ..space.entries import describe, encode_value
 from ..space.faces import Face
 from ..space.filters import Schema
@@ -58,16 +51,6 @@ def _hints(function: Callable[..., Any], parameters: list[inspect.Parameter]) ->
     return typing.get_type_hints(SimpleNamespace(__annotations__=said), namespace, include_extras=True)
 
 
-def closing_connections(function: Callable[..., Any], /, *args: Any) -> Any:
-    """Calls `function` on a borrowed thread, which must keep no database connection."""
-    try:
-        return function(*args)
-    except StopIteration as error:  # A future refuses to carry it, and would be awaited for ever.
-        raise RuntimeError(f"it raised {error!r}") from error
-    finally:
-        connections.close_all()
-
-
 class FunctionTool(Tool):
     """The arguments that a `functools.partial` binds are hidden from the model, which cannot change them."""
 
@@ -84,8 +67,7 @@ class FunctionTool(Tool):
                 f"{self.name!r} cannot name a tool. Use up to 64 ASCII letters, digits, _ and -."
             )
         self.description = inspect.getdoc(inner) or ""
-        self._function = function
-        self._is_async = iscoroutinefunction(inner)
+        self.function = function
         self._parameters = [
             each
             for each in inspect.signature(function).parameters.values()
@@ -110,38 +92,15 @@ class FunctionTool(Tool):
             raise ToolError(f"The arguments of {self.name} are not valid: {describe(error)}") from None
         values = list(zip(self._parameters, vars(parsed).values(), strict=True))
         call = partial(
-            self._function,
+            self.function,
             *(value for each, value in values if each.kind is each.POSITIONAL_ONLY),
             **{each.name: value for each, value in values if each.kind is not each.POSITIONAL_ONLY},
         )
-        take = running.get()
-        with Hold(take.lease, settings().tools.function_timeout) if take else nullcontext():
-            result = await self._invoke(face, call)
+        result = await invoke(face, call)
         if isinstance(result, str):
             return result.encode(errors="replace").decode()
-        return encode_value(result, f"The result of {self.name}").decode()
-
-    async def _invoke(self, face: Face, call: Callable[[], Any]) -> Any:
-        if face.blocking or self._is_async:
-            result = call()
-        else:
-            on_a_thread = sync_to_async(closing_connections, thread_sensitive=False, executor=_threads())
-            result = await on_a_thread(call)
-        # A plain decorator hides that a function is async.
-        if not inspect.isawaitable(result):
-            return result
-        return async_to_sync(_awaited)(result) if face.blocking else await result
-
-
-async def _awaited(result: Awaitable[Any]) -> Any:
-    return await result
-
-
-@lru_cache(maxsize=1)
-def _pool(pid: int) -> ThreadPoolExecutor:
-    # The loop's own executor has a handful of threads, and resolves host names with them.
-    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="agentspaces-tool")
-
-
-def _threads() -> ThreadPoolExecutor:
-    return _pool(os.getpid())
+        try:
+            return encode_value(result, f"The result of tool {self.name}").decode()
+        except InvalidInput as error:
+            # Told of it, the model would call the tool again, and it has had its effect.
+            raise Fail(str(error)) from None

@@ -1,5 +1,6 @@
 """What all tools have in common."""
 
+import json
 import logging
 import re
 from abc import ABC, abstractmethod
@@ -20,6 +21,9 @@ from ..exceptions import (
     ToolError,
     choices,
 )
+from ..journal.journal import Place
+from ..runtime import steps
+from ..runtime.take import running
 from ..space.faces import AWAITING, BLOCKING, Face, block
 from ..space.filters import Schema
 
@@ -48,6 +52,7 @@ class Tool(ABC):
 class ToolResult(NamedTuple):
     content: str
     ok: bool
+    replayed: bool = False  # An earlier attempt ran the tool.
 
 
 def object_schema(schema: Schema) -> Schema:
@@ -71,8 +76,25 @@ def _error(message: str) -> ToolResult:
     return ToolResult(to_json({"error": message[:2000].encode(errors="replace").decode()}).decode(), False)
 
 
-async def run_tool(face: Face, tools: Mapping[str, Tool], name: str, arguments: object) -> ToolResult:
-    """Runs a call that a model made. Its mistakes, and the tool's failures, become its answer."""
+async def run_tool(
+    face: Face, tools: Mapping[str, Tool], name: str, arguments: object, place: Place | None = None
+) -> ToolResult:
+    """Runs a call that a model made, unless an earlier attempt of the running task finished it."""
+
+    async def work() -> list[Any]:
+        return list((await _run(face, tools, name, arguments))[:2])
+
+    take = running.get()
+    if take is None:
+        return ToolResult(*await work())
+    take.journal.unproven.clear()
+    place = place or take.journal.place("tool", json.dumps([name, arguments], default=str))
+    (content, ok), replayed = await steps.once(face, take, place, "tool", name, work)
+    return ToolResult(content, ok, replayed)
+
+
+async def _run(face: Face, tools: Mapping[str, Tool], name: str, arguments: object) -> ToolResult:
+    """The model's mistakes, and the tool's failures, become its answer."""
     try:
         if name not in tools:
             raise ToolError(f"There is no tool {name!r}. {choices(name, tools)}")
@@ -97,6 +119,14 @@ class ToolSet(ABC):
 
     @abstractmethod
     async def current(self, face: Face) -> Mapping[str, Tool]: ...
+
+    async def recent(self, face: Face) -> Mapping[str, Tool]:
+        """With those that have just gone, for finishing the calls of an earlier attempt."""
+        return await self.current(face)
+
+    def identity(self) -> Any:
+        """Plain data that tells this set from others, and is the same in every process."""
+        return type(self).__qualname__
 
     def definitions(self) -> list[dict[str, Any]]:
         """The tools in OpenAI's chat format."""

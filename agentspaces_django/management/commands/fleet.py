@@ -9,8 +9,10 @@ from ... import status
 from ...conf import settings
 from ...durations import seconds
 from ...exceptions import FleetError
-from ...space.faces import block
+from ...group import connect
+from ...space.faces import BLOCKING, block
 from ...space.link import Address, BlockingLink
+from ...tasks.task import Status, Task
 from ...trust import tokens
 
 
@@ -32,6 +34,11 @@ class Command(BaseCommand):
         token.add_argument("user", help="The user's login name.")
         token.add_argument("--name", default="", help="What the token is for.")
         token.add_argument("--expires", help="Its lifetime, such as 30d. By default it never expires.")
+        retry = actions.add_parser("retry", help="Run dead letters again.")
+        retry.add_argument("tasks", nargs="*", metavar="task", help="A task's id.")
+        retry.add_argument("--all", action="store_true", help="Every dead letter.")
+        retry.add_argument("--fresh", action="store_true", help="Delete their journals first.")
+        actions.add_parser("dead", help="List the dead letters, and why they failed.")
         purge = actions.add_parser("purge", help="Delete everything that the group has in Redis.")
         purge.add_argument("--no-input", action="store_true", help="Do not ask first.")
 
@@ -75,6 +82,21 @@ class Command(BaseCommand):
             raise CommandError("--name is at most 100 characters.")
         lifetime = None if options["expires"] is None else seconds(options["expires"], "--expires")
         self.stdout.write(tokens.issue(user, options["name"], lifetime))
+
+    def _dead(self, options: dict[str, Any]) -> None:
+        self._table(status.dead_letters(), ["task", "type", "agent", "attempt", "reason"])
+
+    def _retry(self, options: dict[str, Any]) -> None:
+        if options["all"] == bool(options["tasks"]):
+            raise CommandError("Name the tasks to retry, or give --all. `fleet dead` lists them.")
+        store = block(connect(BLOCKING))
+        tasks = [Task(each) for each in dict.fromkeys(each.strip().lower() for each in options["tasks"])]
+        for task in tasks:
+            if (state := task.status()) is not Status.FAILED:
+                raise CommandError(f"Task {task.id} is {state}, and not a dead letter. Nothing was retried.")
+        ids = [task.id for task in tasks] or block(store.dead_letters())
+        count = sum(block(store.retry(ids, fresh=options["fresh"])))
+        self.stdout.write(f"Retried {count} task{'s' * (count != 1)}.")
 
     def _purge(self, options: dict[str, Any]) -> None:
         group = settings().group

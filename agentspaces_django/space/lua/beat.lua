@@ -1,7 +1,8 @@
--- A process's heartbeat. It also fires due timers and takes back the work of dead processes.
+-- A process's heartbeat. It also fires due timers, carries on cancellations, and takes back the work of the dead.
 -- Args: process, profile (when it has changed), reap (false while this process doubts its own view), keep
 -- Returns: {1 if the group knew this process, 1 if work remains for another call}
---@include timers
+--@include cancellation
+--@include deaths
 --@include processes
 local GRACE, WORK = 1500, 200
 
@@ -13,20 +14,19 @@ else
 end
 
 local work = 0
-local function bury(process)
+local function bury(process, last)
+  local found = inquest(process, last)
   for _, id in ipairs(call('HRANDFIELD', key.held .. process, WORK - work)) do
     local record = load(id)
     if record and record.state == 'running' and record.holder == process then
       evict(id, record, 'lost')
-      spend_attempt(id, record, 'death', 0)
+      judge(id, record, found)
     end
     call('HDEL', key.held .. process, id)
     work = work + 1
   end
   if call('EXISTS', key.held .. process) == 1 then return end
-  call('ZREM', key.processes, process)
-  call('HDEL', key.profiles, process)
-  call('HDEL', key.missing, process)
+  strike_off(process)
 end
 
 local function reap()
@@ -49,7 +49,7 @@ local function reap()
       call('HSETNX', key.missing, process, int(now))
       dead = dead or now - math.max(last, tonumber(call('HGET', key.missing, process))) >= GRACE
     end
-    if dead then bury(process) end
+    if dead then bury(process, last) end
     if work >= WORK then return end
   end
   call('HSET', key.meta, 'reaped', int(now))
@@ -61,4 +61,4 @@ for _, id in ipairs(call('ZRANGE', key.timers, '-inf', int(now), 'BYSCORE', 'LIM
   if record and OPEN[record.state] then fire(id, record) else call('ZREM', key.timers, id) end
   work = work + 1
 end
-return {known and 1 or 0, work >= WORK and 1 or 0}
+return {known and 1 or 0, sweep(WORK - work) and 1 or 0}

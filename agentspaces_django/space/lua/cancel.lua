@@ -1,17 +1,8 @@
--- Cancels tasks, and names their children for the caller to cancel next.
--- Args: ids, keep
--- Returns: {how many this call cancelled, {child id, ...}}
---@include endings
-local cancelled, children = 0, {}
-for _, id in ipairs(args.ids) do
-  local record = load(id)
-  if record and OPEN[record.state] then
-    if record.state == 'running' then evict(id, record, 'cancelled') end
-    close(id, record, 'cancelled')
-    cancelled = cancelled + 1
-  elseif record and resent and record.state == 'cancelled' then
-    cancelled = cancelled + 1
-  end
-  for _, child in ipairs(call('SMEMBERS', key.children .. id)) do table.insert(children, child) end
-end
-return {cancelled, children}
+-- Cancels a task and the first of its descendants. With no id, it carries on with those.
+-- Args: id, keep
+-- Returns: {1 if this cancelled the task, 1 if work remains for another call}
+--@include cancellation
+local record = args.id and load(args.id)
+local repeated = record and resent and record.state == 'cancelled'
+local cancelled = record and cancel(args.id, record) or repeated
+return {cancelled and 1 or 0, sweep(200) and 1 or 0}

@@ -1,15 +1,16 @@
 -- Takes the oldest entries of a lane's queues under a lease and a fencing token.
 -- Args: topic, queues, lane, sifted (the lane has a filter), nested_only, count, lease, attempts,
 --       token, holder, agent, keep
--- Returns: {1 if more may wait, {{id, attempt, envelope}, ...}}. With no more, the holder is woken for the next.
---@include endings
+-- Returns: {1 if more may wait, {{id, attempt, envelope, 1 if it has a journal}, ...}}.
+--          With no more, the holder is woken for the next.
+--@include deaths
 local claims, size = {}, 0
 local held = key.held .. args.holder
 
 local function hand_over(id, record)
   local envelope = call('GET', key.envelope .. id) or ''
   size = size + #envelope
-  table.insert(claims, {id, record.attempt, envelope})
+  table.insert(claims, {id, record.attempt, envelope, record.journaled and 1 or 0})
 end
 
 if resent then
@@ -45,8 +46,8 @@ end
 local function start(id, record)
   dequeue(id, record)
   record.state, record.token, record.holder, record.agent = 'running', args.token, args.holder, args.agent
-  record.deadline, record.limit = now + args.lease, args.attempts
-  record.runs, record.attempt = (record.runs or 0) + 1, (record.spent or 0) + 1
+  record.began, record.deadline, record.limit = now, now + args.lease, args.attempts
+  record.runs, record.attempt = (record.runs or 0) + 1, (record.spent or 0) + (record.excused or 0) + 1
   set_timer(id, record.deadline)
   call('HSET', held, id, args.token)
   if record.runs > 1 then log_event(id, record, 'restarted') end
@@ -64,6 +65,8 @@ while seen < math.min(#waiting, args.count) and size < BUDGET do
     call('ZREM', waiting[seen][3], id)
   elseif record.expires and record.expires <= now then
     close(id, record, 'expired')
+  elseif record.company and not begin_trial(id, record, args.holder) then
+    reopen(id, record, 100)
   else
     start(id, record)
   end

@@ -2,6 +2,7 @@
 -- Args: process, keep
 -- Returns: 1 if work remains for another call
 --@include endings
+--@include processes
 local held = key.held .. args.process
 for _, id in ipairs(call('HRANDFIELD', held, 200)) do
   local record = load(id)
@@ -12,7 +13,5 @@ for _, id in ipairs(call('HRANDFIELD', held, 200)) do
   call('HDEL', held, id)
 end
 if call('EXISTS', held) == 1 then return 1 end
-call('ZREM', key.processes, args.process)
-call('HDEL', key.profiles, args.process)
-call('HDEL', key.missing, args.process)
+strike_off(args.process)
 return 0

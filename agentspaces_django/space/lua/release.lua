@@ -1,5 +1,5 @@
 -- Ends takes without a result.
--- Args: takes ({id, token, verdict, delay, error}, ...), keep. The verdict is
+-- Args: takes ({id, token, verdict, delay, error, forget (journal keys)}, ...), keep. The verdict is
 --       return (no attempt is spent), retry (one is, and the last makes a dead letter) or fail (a dead letter now)
 -- Returns, for each take: ok, lost or cancelled
 --@include endings
@@ -9,6 +9,8 @@ local function release(take)
     return resent and record and record.state ~= 'running' and record.token == take.token and 'ok' or loss(record)
   end
   record.error = take.error or record.error
+  record.strikes, record.company = nil, nil  -- It did not kill its process.
+  for _, field in ipairs(take.forget) do call('HDEL', key.journal .. take.id, field) end
   if take.verdict == 'return' then
     reopen(take.id, record, take.delay)
   else

@@ -10,10 +10,11 @@ end
 local function vacate(id, record)
   if record.state == 'running' then
     call('HDEL', key.held .. record.holder, id)
+    if record.trial then call('ZREM', key.trials .. record.holder, id) end
   elseif record.state == 'queued' then
     dequeue(id, record)
   end
-  record.holder, record.deadline, record.emitted = nil, nil, nil
+  record.holder, record.began, record.deadline, record.emitted = nil, nil, nil, nil
 end
 
 -- Gives an entry its final state. `note` goes to its waiters, to spare them a read.
@@ -23,10 +24,15 @@ local function close(id, record, state, note)
   vacate(id, record)
   call('ZREM', key.timers, id)
   call('ZREM', key.log .. record.topic, id)
-  record.state, record.queues = state, nil
+  record.state = state
   log_event(id, record, state)
   if state == 'failed' then
+    record.ended = position
     call('ZADD', key.dead, int(now + duration), id)
+    call('PEXPIRE', key.journal .. id, keep)
+  else
+    record.queues = nil
+    if record.journaled then call('UNLINK', key.journal .. id) end
   end
   if record.streamed then
     call('ZADD', key.compactions, int(now + args.keep.tokens), record.root or id)

@@ -9,6 +9,9 @@ local key = {
   processes = prefix .. 'processes',      -- zset: process id by last heartbeat
   profiles = prefix .. 'profiles',        -- hash: process id to what it says of itself
   missing = prefix .. 'missing',          -- hash: process id to when its subscription vanished
+  inquests = prefix .. 'inquests',        -- hash: dead process id to what it held, see deaths.lua
+  doomed = prefix .. 'doomed',            -- set: tasks whose children are yet to be cancelled
+  changes = prefix .. 'changes',          -- zset: conversations whose row is out of date, by position
   decks = prefix .. 'decks',              -- zset: a deployment's agent cards by when it last ran
 
   -- The rest are followed by a name.
@@ -16,6 +19,9 @@ local key = {
   envelope = prefix .. 'e:',              -- entry id: the signed, encrypted entry
   blob = prefix .. 'blob:',               -- digest: hash of the pieces of a large payload
   children = prefix .. 'children:',       -- entry id: set of the tasks it submitted
+  journal = prefix .. 'j:',               -- entry id: hash of what its attempts have finished
+  calls = prefix .. 'calls:',             -- tree id: how many tasks models have started in it
+  conversation = prefix .. 'talk:',       -- digest: see conversations.lua
   events = prefix .. 'v:',                -- tree id: zset of events by position
   log = prefix .. 'log:',                 -- topic: zset of its unfinished entries by position
   queue = prefix .. 'q:',                 -- queue name: zset of claimable entries by position
@@ -23,6 +29,7 @@ local key = {
   cursor = prefix .. 'cursor:',           -- queue name: how far its filter has sifted the log
   lanes = prefix .. 'lanes:',             -- topic: zset of "lane sifted-queue" by when it last ran
   held = prefix .. 'held:',               -- process id: hash of entry id to fencing token
+  trials = prefix .. 'trials:',           -- process id: zset of its suspects by when their trial ends
   bell = prefix .. 'bell:',               -- bell name: set of processes to wake
   chore = prefix .. 'chore:',             -- chore name: exists while it is not due
   channel = prefix .. 'process:',         -- process id: its sharded pub/sub channel

@@ -17,14 +17,14 @@ end
 local function enqueue(id, record)
   record.state = 'queued'
   for _, name in ipairs(record.queues) do
-    call('ZADD', queue_key(name, record.nested), int(record.position), id)
+    call('ZADD', queue_key(name, record.parent), int(record.position), id)
   end
   if record.echo then call('SADD', key.echoes .. record.topic, record.echo) end
   ring('topic:' .. record.topic)
 end
 
 local function dequeue(id, record)
-  for _, name in ipairs(record.queues) do call('ZREM', queue_key(name, record.nested), id) end
+  for _, name in ipairs(record.queues) do call('ZREM', queue_key(name, record.parent), id) end
   if record.echo and call('EXISTS', queue_key(echo_queue(record.topic, record.echo))) == 0 then
     call('SREM', key.echoes .. record.topic, record.echo)
   end
@@ -41,7 +41,7 @@ local function place(entry)
   local id, topic = entry.id, entry.topic
   local record = {
     topic = topic, position = next_position(), queues = {entry.queue or topic}, root = entry.root,
-    blob = entry.blob, digest = entry.digest, nested = entry.parent and true, echo = entry.echo,
+    blob = entry.blob, digest = entry.digest, parent = entry.parent, echo = entry.echo,
   }
   if entry.lease then
     record.expires = now + entry.lease

@@ -4,9 +4,12 @@
 --   queues    where it waits        root      the task its tree began with, if not itself
 --   expires   its write lease       review    when to drop it unless a handler wants it
 --   blob      its large payload     digest    of the input, for a keyed task
---   echo      the lane that may not take it   nested    a handler submitted it
+--   echo      the lane that may not take it   parent    the task that submitted it
 --   runs      claims so far         spent     attempts used       limit     attempts allowed
---   token, holder, agent, deadline, emitted   of the current take
+--   excused   attempts that no longer count   deaths, strikes, company, trial   see deaths.lua
+--   token, holder, agent, began, deadline, emitted   of the current take
+--   ended     position of its failure         revived   position of its last retry
+--   journaled it has a journal
 --   answers   ids of its outputs    error     sealed failure      cause     why the last take ended
 --   streamed  it has token events   parent_of it has children     has_dead  its tree has a dead letter
 local OPEN = {queued = true, delayed = true, running = true}

@@ -1,0 +1,194 @@
+"""Python values as bytes, such that a later attempt gets back the same types. Nothing is pickled.
+
+It is MessagePack. Any other type is extension 1, which holds the array `[kind, class path, state]`.
+"""
+
+import dataclasses
+from collections import Counter, OrderedDict
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from functools import cache
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from pathlib import PurePath
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import msgpack
+from django.core.exceptions import ObjectDoesNotExist
+from django.db.models import Model
+from django.utils.safestring import SafeString
+from pydantic import AnyUrl, BaseModel
+
+from ..space.entries import MAX_BYTES
+
+
+class Unstorable(Exception):
+    """Its message completes "... cannot be stored: "."""
+
+
+# What `unpack` raises when classes or rows are no longer as they were.
+CHANGED = (ImportError, AttributeError, LookupError, TypeError, ValueError, ObjectDoesNotExist)
+
+
+class Kind(NamedTuple):
+    accepts: Callable[[type], bool]
+    state: Callable[[Any], Any]
+    rebuild: Callable[[Any, Any], Any]  # From the class and the state.
+
+
+def _among(*classes: type) -> Callable[[type], bool]:
+    return lambda cls: issubclass(cls, classes)
+
+
+def _moment_state(value: datetime | time) -> Any:
+    return [value.isoformat(), getattr(value.tzinfo, "key", None), value.fold]
+
+
+def _moment(cls: Any, state: Any) -> Any:
+    text, zone, fold = state
+    value = cls.fromisoformat(text)
+    return value.replace(tzinfo=ZoneInfo(zone) if zone else value.tzinfo, fold=fold)
+
+
+def _row_state(row: Model) -> Any:
+    if row.pk is None or row._state.adding:
+        raise Unstorable(f"it holds a {type(row).__name__} that is not in the database")
+    return [row._state.db, row.pk]
+
+
+def _model_state(value: BaseModel) -> Any:
+    fields = {name: each for name, each in vars(value).items() if name in type(value).model_fields}
+    return [fields, sorted(value.model_fields_set), value.model_extra, value.__pydantic_private__]
+
+
+def _model(cls: Any, state: Any) -> Any:
+    """Validators do not run again: they might change the value a second time."""
+    fields, given, extra, private = state
+    for name, field in cls.model_fields.items():
+        if name not in fields and field.is_required():
+            raise TypeError(f"{cls.__name__}.{name} has no stored value and no default")
+    known = {
+        name: fields[name]
+        if name in fields
+        else field.get_default(call_default_factory=True, validated_data=fields)
+        for name, field in cls.model_fields.items()
+    }
+    value = cls.__new__(cls)
+    hidden = {
+        "__pydantic_fields_set__": set(given),
+        "__pydantic_extra__": extra,
+        "__pydantic_private__": private,
+    }
+    value.__setstate__({"__dict__": known, **hidden})
+    return value
+
+
+def _dataclass_state(value: Any) -> Any:
+    return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+
+
+def _dataclass(cls: Any, state: Any) -> Any:
+    value = object.__new__(cls)
+    for field in dataclasses.fields(cls):
+        if field.name in state:
+            held = state[field.name]
+        elif field.default is not dataclasses.MISSING:
+            held = field.default
+        elif field.default_factory is not dataclasses.MISSING:
+            held = field.default_factory()
+        else:
+            raise TypeError(f"{cls.__name__}.{field.name} has no stored value and no default")
+        object.__setattr__(value, field.name, held)
+    return value
+
+
+def _construct(cls: Any, state: Any) -> Any:
+    return cls(state)
+
+
+_AS_TEXT = (UUID, Decimal, Fraction, complex, PurePath, AnyUrl, SafeString)
+_ADDRESSES = (IPv4Address, IPv6Address, IPv4Network, IPv6Network)
+
+# The first that accepts a class is its kind. The names are stored.
+KINDS = {
+    "enum": Kind(_among(Enum), lambda value: value.value, _construct),
+    "text": Kind(_among(*_AS_TEXT, *_ADDRESSES), lambda value: str.__str__(str(value)), _construct),
+    "integer": Kind(lambda cls: cls is int, hex, lambda cls, text: int(text, 16)),  # Beyond 64 bits.
+    "moment": Kind(_among(datetime, time), _moment_state, _moment),
+    "date": Kind(_among(date), date.isoformat, lambda cls, text: cls.fromisoformat(text)),
+    "duration": Kind(
+        _among(timedelta), lambda v: [v.days, v.seconds, v.microseconds], lambda cls, s: cls(*s)
+    ),
+    "row": Kind(_among(Model), _row_state, lambda cls, s: cls._base_manager.using(s[0]).get(pk=s[1])),
+    "model": Kind(_among(BaseModel), _model_state, _model),
+    "dataclass": Kind(dataclasses.is_dataclass, _dataclass_state, _dataclass),
+    "named": Kind(
+        lambda cls: issubclass(cls, tuple) and hasattr(cls, "_asdict"),
+        lambda v: v._asdict(),
+        lambda cls, s: cls(**s),
+    ),
+    "tuple": Kind(lambda cls: cls is tuple, list, _construct),
+    "set": Kind(lambda cls: cls in (set, frozenset), list, _construct),
+    "mapping": Kind(lambda cls: cls in (OrderedDict, Counter), dict, _construct),
+}
+
+
+@cache
+def kind_of(cls: type) -> str | None:
+    return next((name for name, kind in KINDS.items() if kind.accepts(cls)), None)
+
+
+def path_of(cls: type) -> str:
+    cls = getattr(cls, "__pydantic_generic_metadata__", {}).get("origin") or cls
+    return f"{cls.__module__}:{cls.__qualname__}"
+
+
+@cache
+def _class(kind: str, path: str) -> type:
+    cls = resolve_name(path)
+    if not isinstance(cls, type) or kind_of(cls) != kind:
+        raise TypeError(f"{path} is no longer the kind of class that it was")
+    return cls
+
+
+def _extension(value: object) -> msgpack.ExtType:
+    cls: type = type(value)
+    kind, path = kind_of(cls), path_of(cls)
+    if kind is None:
+        raise Unstorable(f"it holds a {cls.__qualname__}")
+    try:
+        _class(kind, path)
+    except (ImportError, AttributeError, TypeError, ValueError):
+        raise Unstorable(f"the class {cls.__name__} must be defined at the top of a module") from None
+    return msgpack.ExtType(1, pack([kind, path, KINDS[kind].state(value)]))
+
+
+def pack(value: object) -> bytes:
+    try:
+        data: bytes = msgpack.packb(
+            value, default=_extension, strict_types=True, unicode_errors="surrogatepass"
+        )
+    except (ValueError, RecursionError):
+        raise Unstorable("it contains itself, or is nested too deeply") from None
+    if len(data) > MAX_BYTES:
+        raise Unstorable(f"it is {len(data) / 2**20:.1f} MiB, over the limit of 32 MiB")
+    return data
+
+
+def _rebuilt(code: int, data: bytes) -> Any:
+    kind, path, state = unpack(data)
+    return KINDS[kind].rebuild(_class(kind, path), state)
+
+
+def unpack(data: bytes) -> Any:
+    """A model instance is read afresh from the database, so that saving it undoes no later change."""
+    return msgpack.unpackb(data, ext_hook=_rebuilt, strict_map_key=False, unicode_errors="surrogatepass")
+
+
+def may_query(data: bytes) -> bool:
+    return b"\x93\xa3row" in data

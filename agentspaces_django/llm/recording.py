@@ -1,0 +1,96 @@
+"""Journals the replies that the raw OpenAI client gets, and answers from the journal on a later attempt."""
+
+import json
+import zlib
+from contextlib import suppress
+from typing import Self
+
+import httpx2
+
+from ..journal.values import Unstorable, pack
+from ..runtime import steps
+from ..runtime.take import Take, running
+from ..space.faces import Face
+
+# Frameworks fill these with ids of the run. They do not bear on the reply.
+_INCIDENTAL = ("prompt_cache_key", "metadata")
+_LAST_EVENTS = (
+    "response.completed",
+    "response.incomplete",
+    "image_generation.completed",
+    "speech.audio.done",
+)
+_TAIL = 4096
+
+
+def _essence(body: bytes) -> bytes:
+    if any(b'"%s":' % name.encode() in body for name in _INCIDENTAL):
+        with suppress(ValueError, AttributeError):
+            kept = {name: value for name, value in json.loads(body).items() if name not in _INCIDENTAL}
+            return json.dumps(kept).encode()
+    return body
+
+
+def _is_whole_stream(request: httpx2.Request, body: bytes) -> bool:
+    """Whether the events include the one that ends a reply. The end of the bytes proves nothing."""
+    tail = body[body.rfind(b"\ndata:", 0, max(len(body) - _TAIL, 0)) + 1 :]
+    response = httpx2.Response(
+        200, headers={"content-type": "text/event-stream"}, content=tail, request=request
+    )
+    for event in reversed(list(httpx2.EventSource(response, max_event_size=None))):
+        with suppress(ValueError, AttributeError, TypeError):
+            data = json.loads(event.data)
+            reasons = {each.get("finish_reason") for each in data.get("choices") or () if each} - {None, ""}
+            if data.get("error") or "error" in reasons:
+                return False
+            if reasons or data.get("type") in _LAST_EVENTS:
+                return True
+    return False
+
+
+class Recording:
+    """One request of a handler."""
+
+    def __init__(self, take: Take, provider: str, request: httpx2.Request) -> None:
+        self._take = take
+        self._request = request
+        self._place = take.journal.place("request", provider, request.url.raw_path, _essence(request.content))
+        self.chunks: list[bytes] = []
+        take.journal.unproven.clear()
+
+    @classmethod
+    def of(cls, provider: str, request: httpx2.Request) -> Self | None:
+        """Reads are not journaled, as they may be polls. Nor are uploads."""
+        take = running.get()
+        is_json = request.headers.get("content-type", "").startswith("application/json")
+        if take and take.journal.enabled and request.method == "POST" and is_json:
+            return cls(take, provider, request)
+        return None
+
+    async def replay(self, face: Face) -> httpx2.Response | None:
+        found = await self._take.journal.recall(face, self._place.key, "a model's reply")
+        if not found:
+            return None
+        self._take.journal.unproven.add(self._place.key)
+        self._take.lease.touch()
+        headers, body = found
+        return httpx2.Response(200, headers=headers, stream=httpx2.ByteStream(zlib.decompress(body)))
+
+    def give_up(self) -> None:
+        self._place.give_back()
+
+    async def finish(self, face: Face, upstream: httpx2.Response, *, read_to_end: bool) -> None:
+        """Records the reply, if all of it came."""
+        headers = {name: upstream.headers.get(name, "") for name in ("content-type", "x-request-id")}
+        try:
+            body = httpx2.Response(200, headers=upstream.headers, content=b"".join(self.chunks)).content
+            streamed = headers["content-type"].startswith("text/event-stream")
+            whole = _is_whole_stream(self._request, body) if streamed else read_to_end
+            packed = pack([headers, zlib.compress(body, 1)])
+        except (httpx2.DecodingError, Unstorable):
+            whole = False
+        if not whole:
+            self.give_up()
+            return
+        self._take.journal.unproven.add(self._place.key)
+        await steps.record(face, self._take, "model", self._request.url.path, {self._place.key: packed})

@@ -1,0 +1,138 @@
+"""Journals the turns of one `fleet.chat`.
+
+They form a chain: each turn's key follows from what the turn before it said and what its tools answered.
+The chain starts from the prompt, but not from the live set of agents or the remembered history, which change
+between attempts through no fault of the task. A chat whose prompt has changed takes over the chain of the
+chat that held its position before, as far as that chain called tools.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import astuple
+from typing import Any
+
+from pydantic import BaseModel
+
+from ..journal.journal import Place
+from ..journal.values import pack
+from ..runtime import steps, transactions
+from ..runtime.take import Take
+from ..space.faces import Face
+from .replies import Message, Turn, Usage
+
+_WHAT = "a model's reply"
+
+# These do not bear on the reply.
+_INCIDENTAL = frozenset({"timeout", "extra_headers", "metadata", "prompt_cache_key", "stream_options"})
+
+
+def _plain(value: object) -> Any:
+    return value.model_dump(mode="json") if isinstance(value, BaseModel) else type(value).__name__
+
+
+def _said(message: Message) -> list[Any]:
+    """A message without the ids that a provider makes up."""
+    return [message.get("content"), [each["function"] for each in message.get("tool_calls", ())]]
+
+
+def _values(data: Any) -> Iterator[str]:
+    if isinstance(data, dict | list):
+        for each in data.values() if isinstance(data, dict) else data:
+            yield from _values(each)
+    elif type(data) in (str, int) and 0 < len(str(data)) <= 200:
+        yield json.dumps(str(data))[1:-1]
+
+
+def _names(prompt: str, value: str) -> bool:
+    """Whether `value` stands in the prompt by itself, and not as part of a time, say."""
+    alone = rf"(?:(?<![\w:./-])|(?<=\\n)){re.escape(value)}(?![\w/-]|[:.]\w)"
+    return value in prompt and bool(re.search(alone, prompt))
+
+
+class Chain:
+    def __init__(
+        self, take: Take, request: dict[str, Any], tools: list[Any], conversation: str | None
+    ) -> None:
+        """`tools` identifies what was given as `tools=`."""
+        self._take, self._journal = take, take.journal
+        self._model, self._has_tools = str(request["model"]), bool(tools)
+        self._prompt = json.dumps({k: v for k, v in request.items() if k not in _INCIDENTAL}, default=_plain)
+        setting = pack([tools, conversation])
+        self._own = self._journal.place("chat", setting, self._prompt)
+        self.position = self._journal.place("position", setting)
+        self._finished = self._journal.key(self.position.key, "finished")
+        self._start = self._key = self._own.key
+        self._arguments: list[str] = []
+        self._seen: int | None = None  # How many messages the key accounts for.
+
+    def give_back(self) -> None:
+        self._own.give_back()
+        self.position.give_back()
+
+    async def end(self, face: Face) -> None:
+        """If a transaction takes back what the tools did, a repeat of this chat must take its place."""
+        if self._arguments and (aliases := await transactions.open_aliases(face)):
+            await face.sync(transactions.OnCommit, aliases, lambda: None, self.give_back)
+
+    async def recall(self, face: Face, messages: list[Message]) -> Turn | None:
+        """The reply that an earlier attempt got after these messages."""
+        self._take.check()
+        self._journal.unproven.clear()
+        first, seen, self._seen = self._seen is None, self._seen, len(messages)
+        if not first:
+            self._key = self._journal.key(self._key, json.dumps(list(map(_said, messages[seen:]))))
+        found = await self._journal.recall(face, self._key, _WHAT)
+        if first and not found and (earlier := await self._predecessor(face)):
+            self._start = self._key = earlier
+            found = await self._journal.recall(face, self._key, _WHAT)
+        if not found or (found[0] != self._own.key and "tool_calls" not in found[1]):
+            return None
+        self._take.lease.touch()
+        return self._note(Turn(found[1], found[2], Usage(*found[3])))
+
+    async def record(self, face: Face, turn: Turn) -> None:
+        self._note(turn)
+        if not self._journal.enabled:
+            return
+        packed = {
+            self._key: pack([self._own.key, turn.message, turn.finish_reason, list(astuple(turn.usage))])
+        }
+        if "tool_calls" not in turn.message and self._arguments:
+            packed[self._finished] = pack([self._start, self._subjects()])
+        elif "tool_calls" in turn.message and self._key == self._start:
+            packed[self.position.key] = pack([self._start])
+        await steps.record(face, self._take, "model", self._model, packed)
+
+    def place_of(self, index: int, call: Message) -> Place:
+        """For a tool call of the latest turn."""
+        return Place(self._journal.key(self._key, json.dumps([index, call["function"]])), lambda: None)
+
+    def _note(self, turn: Turn) -> Turn:
+        self._journal.unproven.update((self._key, self._finished))
+        self._arguments += [each["function"]["arguments"] for each in turn.message.get("tool_calls", ())]
+        return turn
+
+    def _subjects(self) -> list[str]:
+        """What the tools were given out of the prompt, such as the number of an order."""
+        given: set[str] = set()
+        for arguments in self._arguments[:100]:
+            try:
+                given.update(_values(json.loads(arguments)))
+            except (ValueError, RecursionError):
+                continue
+        return [value for value in sorted(given)[:100] if _names(self._prompt, value)]
+
+    async def _predecessor(self, face: Face) -> str | None:
+        found = self._has_tools and await self._journal.recall(face, self.position.key, _WHAT)
+        if not found:
+            return None
+        finished = await self._journal.recall(face, self._finished, _WHAT)
+        # A finished chat about something else is another piece of work, which this attempt has skipped.
+        if (
+            finished
+            and finished[0] == found[0]
+            and not all(_names(self._prompt, each) for each in finished[1])
+        ):
+            return None
+        return str(found[0])

@@ -1,0 +1,1 @@
+"""Chat memory: what a conversation said in earlier tasks."""

@@ -1,0 +1,78 @@
+"""The `fleet_test` fixture, and a guard against paying for model calls in tests.
+
+pytest loads this wherever the package is installed, before Django is set up, so it imports little.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from . import signals
+
+if TYPE_CHECKING:
+    from .testing import RedisServer, ScriptedModel
+    from .testing.inline import FleetTest
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "live_model: this test may call a model provider that is not on loopback"
+    )
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host == "localhost"
+
+
+@pytest.fixture(autouse=True)
+def _no_live_model(request: pytest.FixtureRequest) -> Iterator[None]:
+    refused: list[str] = []
+
+    def guard(call: Any, **kwargs: Any) -> None:
+        if not _is_loopback(call.request.url.host):
+            refused.append(
+                f"This test tried to call the model provider at {call.request.url.host}. Use the fleet_test "
+                f"fixture, or mark the test with @pytest.mark.live_model."
+            )
+            pytest.fail(refused[-1])
+
+    if not request.node.get_closest_marker("live_model"):
+        signals.model_call_started.connect(guard)
+    yield
+    signals.model_call_started.disconnect(guard)
+    if refused:  # A worker turns whatever a handler raises into a failed attempt, which a test may overlook.
+        pytest.fail(refused[0], pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def fleet_redis(tmp_path_factory: pytest.TempPathFactory) -> Iterator["RedisServer"]:
+    """A private Redis for the session. Override it with anything that has a `url` to use another."""
+    from .testing import RedisServer
+
+    with RedisServer(tmp_path_factory.mktemp("fleet-redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def fleet_model() -> Iterator["ScriptedModel"]:
+    from .testing import ScriptedModel
+
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture
+def fleet_test(
+    request: pytest.FixtureRequest, db: None, fleet_redis: "RedisServer", fleet_model: "ScriptedModel"
+) -> Iterator["FleetTest"]:
+    """A group of its own, a scripted model, and handlers that run on the test's database connection."""
+    from .testing.inline import fleet_test
+
+    live = bool(request.node.get_closest_marker("live_model"))
+    with fleet_test(fleet_redis.url, fleet_model, live=live) as made:
+        yield made

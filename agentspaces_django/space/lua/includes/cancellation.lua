@@ -1,0 +1,35 @@
+-- Cancels trees. What one call leaves stays in Redis for the next heartbeat, so the caller may die.
+--@include timers
+
+-- Cancels one task, and marks its children and its chained stages to follow. True if it had not ended.
+local function cancel(id, record)
+  local open = OPEN[record.state]
+  if record.state == 'running' then evict(id, record, 'cancelled') end
+  if open then close(id, record, 'cancelled') end
+  for _, answer in ipairs(record.answers or {}) do
+    local stage = load(answer)
+    if stage and (stage.runs or OPEN[stage.state] and wanted(stage)) then call('SADD', key.children .. id, answer) end
+  end
+  if call('PERSIST', key.children .. id) == 1 or call('EXISTS', key.children .. id) == 1 then
+    call('SADD', key.doomed, id)
+  end
+  return open
+end
+
+-- Cancels up to `budget` marked tasks. True if some may remain.
+local function sweep(budget)
+  while budget > 0 do
+    local parent = call('SRANDMEMBER', key.doomed)
+    if not parent then return false end
+    local children = call('SRANDMEMBER', key.children .. parent, budget)
+    if #children < budget then call('SREM', key.doomed, parent) end
+    budget = budget - 1
+    for _, id in ipairs(children) do
+      local record = load(id)
+      if record then cancel(id, record) end
+      call('SREM', key.children .. parent, id)
+      budget = budget - 1 - #(record and record.answers or {})
+    end
+  end
+  return true
+end
