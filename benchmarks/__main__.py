@@ -1,21 +1,14 @@
 """Runs every system in turn, several times over, on one private Redis, and prints the medians."""
 
 import argparse
-import os
 import secrets
 import statistics
 import sys
-import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-import django
-from django.core.management import call_command
-
-from agentspaces_django.testing import RedisServer
-from agentspaces_django.testing.redis_server import find_server
-
 from .measures import Figures, measure
+from .setting import project
 from .systems import System
 
 
@@ -47,26 +40,15 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", default="", help="the systems whose name contains this")
     options = parser.parse_args()
-    find_server(install=True)
     runs: dict[str, list[Figures]] = defaultdict(list)
-    with tempfile.TemporaryDirectory() as directory, RedisServer(Path(directory)) as redis:
-        os.environ.update(
-            DJANGO_SETTINGS_MODULE="benchmarks.project.settings",
-            BENCH_DIRECTORY=directory,
-            REDIS_URL=redis.url,
-        )
-        django.setup()
-        call_command("migrate", verbosity=0)
-        from agentspaces_django import group
-
-        systems = [each for each in _systems(Path(directory)) if options.only in each.name]
+    with project() as (directory, redis):
+        systems = [each for each in _systems(directory) if options.only in each.name]
         for run in range(options.runs):
             for system in systems:
                 print(f"Run {run + 1} of {options.runs}: {system.name}", file=sys.stderr)
                 text = secrets.token_hex(options.bytes // 2)
                 runs[system.name].append(measure(system, options.tasks, options.calls, text))
                 redis.client.flushall()
-        group.reset()
     print(_table(runs))
 
 

@@ -6,6 +6,7 @@ It is MessagePack. Any other type is extension 1, which holds the array `[kind, 
 import dataclasses
 from collections import Counter, OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -14,7 +15,8 @@ from functools import cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import PurePath
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from types import UnionType
+from typing import Any, NamedTuple, get_args, get_origin
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -61,14 +63,33 @@ def _row_state(row: Model) -> Any:
     return [row._state.db, row.pk]
 
 
+def _type_state(hint: Any) -> list[Any]:
+    """A generic class's parameter: a class, with parameters of its own if it is a list or the like."""
+    origin = get_origin(hint) or hint
+    with suppress(ImportError, AttributeError, ValueError):
+        if isinstance(origin, type) and origin is not UnionType and resolve_name(path_of(origin)) is origin:
+            return [path_of(origin), *map(_type_state, get_args(hint))]
+    raise Unstorable
+
+
+def _parameterised(cls: Any, parameters: list[Any]) -> Any:
+    hints = tuple(_parameterised(resolve_name(path), rest) for path, *rest in parameters)
+    return cls[hints] if hints else cls
+
+
 def _model_state(value: BaseModel) -> Any:
     fields = {name: each for name, each in vars(value).items() if name in type(value).model_fields}
-    return [fields, sorted(value.model_fields_set), value.model_extra, value.__pydantic_private__]
+    try:
+        parameters = list(map(_type_state, value.__pydantic_generic_metadata__["args"]))
+    except Unstorable:  # The class without its parameters holds the same data.
+        parameters = []
+    return [fields, sorted(value.model_fields_set), value.model_extra, value.__pydantic_private__, parameters]
 
 
 def _model(cls: Any, state: Any) -> Any:
     """Validators do not run again: they might change the value a second time."""
-    fields, given, extra, private = state
+    fields, given, extra, private, parameters = state
+    cls = _parameterised(cls, parameters)
     for name, field in cls.model_fields.items():
         if name not in fields and field.is_required():
             raise TypeError(f"{cls.__name__}.{name} has no stored value and no default")

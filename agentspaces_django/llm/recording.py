@@ -31,6 +31,18 @@ def _essence(body: bytes) -> bytes:
     return body
 
 
+def _decoded(headers: httpx2.Headers, raw: bytes) -> tuple[bytes, bool]:
+    """The body, and whether it ends properly. The SDK leaves a compressed stream before its trailer."""
+    if "content-encoding" not in headers:
+        return raw, True
+    pieces: list[bytes] = []
+    try:
+        pieces.extend(httpx2.Response(200, headers=headers, stream=httpx2.ByteStream(raw)).iter_bytes())
+    except httpx2.DecodingError:
+        return b"".join(pieces), False
+    return b"".join(pieces), True
+
+
 def _is_whole_stream(request: httpx2.Request, body: bytes) -> bool:
     """Whether the events include the one that ends a reply. The end of the bytes proves nothing."""
     tail = body[body.rfind(b"\ndata:", 0, max(len(body) - _TAIL, 0)) + 1 :]
@@ -82,14 +94,14 @@ class Recording:
     async def finish(self, face: Face, upstream: httpx2.Response, *, read_to_end: bool) -> None:
         """Records the reply, if all of it came."""
         headers = {name: upstream.headers.get(name, "") for name in ("content-type", "x-request-id")}
+        body, intact = _decoded(upstream.headers, b"".join(self.chunks))
+        streamed = headers["content-type"].startswith("text/event-stream")
+        whole = _is_whole_stream(self._request, body) if streamed else read_to_end and intact
         try:
-            body = httpx2.Response(200, headers=upstream.headers, content=b"".join(self.chunks)).content
-            streamed = headers["content-type"].startswith("text/event-stream")
-            whole = _is_whole_stream(self._request, body) if streamed else read_to_end
-            packed = pack([headers, zlib.compress(body, 1)])
-        except (httpx2.DecodingError, Unstorable):
-            whole = False
-        if not whole:
+            packed = whole and pack([headers, zlib.compress(body, 1)])
+        except Unstorable:  # It is too large. The handler can still use it.
+            packed = False
+        if not packed:
             self.give_up()
             return
         self._take.journal.unproven.add(self._place.key)

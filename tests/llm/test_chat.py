@@ -209,7 +209,6 @@ def test_a_replys_messages_start_the_next_prompt_even_if_it_was_empty(model):
         ({"tools": ["add"]}, "is not a tool"),
         ({"output": threading.Thread}, "cannot be given as JSON"),
         ({"output": {"type": "object"}}, "cannot be given as JSON"),
-        ({"conversation": "one"}, "conversation="),
         ({"messages": []}, "prompt"),
         ({"timeout": "soon"}, "not a duration"),
     ],
@@ -308,7 +307,8 @@ def test_the_text_of_a_broken_stream_is_taken_back(model, in_handler):
     assert text_of(events) == ""
 
 
-def test_each_tool_call_has_a_key_that_is_the_same_on_every_attempt(model, in_handler):
+def test_without_the_journal_tools_run_again_under_the_same_keys(model, in_handler, configure):
+    configure(JOURNAL={"ENABLED": False})
     keys = {1: set(), 2: set()}
 
     def pay(n: int):

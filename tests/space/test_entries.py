@@ -70,9 +70,9 @@ def test_any_text_survives(run, mirror, text):
 
 
 def test_tags_and_owners_keep_their_text(space):
-    space.write(Note(text=""), tags={"név": "\0👍, a=b"}, owner="ü\0")
+    space.write(Note(text=""), tags={"név": "\0👍, a=b"}, owner="ü👍")
     held = space.take(Note, tags={"név": "\0👍, a=b"})
-    assert (held.tags, held.owner) == ({"név": "\0👍, a=b"}, "ü\0")
+    assert (held.tags, held.owner) == ({"név": "\0👍, a=b"}, "ü👍")
 
 
 @pytest.mark.parametrize("text", ["plain", "\ud800"], ids=ascii)

@@ -11,7 +11,7 @@ from django.contrib.auth import get_user_model
 from pydantic import BaseModel, Field
 
 from agentspaces_django import fleet
-from agentspaces_django.exceptions import InvalidInput
+from agentspaces_django.exceptions import Fail, InvalidInput
 from agentspaces_django.testing import Call
 
 if TYPE_CHECKING:
@@ -119,7 +119,8 @@ def test_a_result_that_is_not_json_is_an_error(use):
     def leak():
         return object()
 
-    assert "cannot be stored as JSON" in json.loads(use(leak))["error"]
+    with pytest.raises(Fail, match="result of tool leak cannot be stored as JSON"):
+        use(leak)
 
 
 def unknown(user: "User"): ...
