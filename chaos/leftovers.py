@@ -1,0 +1,42 @@
+"""The keys that Redis still has once every task's retention has passed."""
+
+import re
+from collections import Counter
+
+from redis import Redis
+
+PREFIX = "as:{default}:"
+
+# Each is a pattern, and whether such a key must have an expiry. None of them grows with the tasks done.
+_GROUP = {
+    "meta": ("meta", False),  # The format and the key's fingerprint.
+    "sequence": ("sequence", False),  # The last position handed out.
+    "decks": ("decks", False),  # The list of deployments' agent cards.
+    "lanes:*": ("lanes:.*", True),  # Which handlers want a type.
+    "chore:*": ("chore:.*", True),  # Whose turn the housekeeping is.
+    "bell:*": ("bell:.*", True),  # Who wants waking. They last two minutes.
+}
+_OF_LIVE_WORKERS = ("processes", "profiles")
+
+
+def survey(redis: Redis, *, workers_run: bool) -> tuple[Counter[str], list[str]]:
+    """How many keys of each expected kind there are, and the names of all others."""
+    cards = {f"e:{deck.decode()}" for deck in redis.zrange(f"{PREFIX}decks", 0, -1)}
+    expected, others = Counter[str](), []
+    for key in set(redis.scan_iter(count=5000)):
+        name = key.decode().removeprefix(PREFIX)
+        kind, expires = next(
+            ((kind, expires) for kind, (pattern, expires) in _GROUP.items() if re.fullmatch(pattern, name)),
+            (None, False),
+        )
+        if name in cards:
+            kind, expires = "the agents' cards", True
+        elif name.startswith("_kombu.binding."):
+            kind = "Celery's bindings"
+        elif workers_run and name in _OF_LIVE_WORKERS:
+            kind = name
+        if kind and not (expires and redis.pttl(key) == -1):
+            expected[kind] += 1
+        else:
+            others.append(name)
+    return expected, sorted(others)
