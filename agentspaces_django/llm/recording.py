@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Self
 
@@ -20,7 +21,6 @@ _LAST_EVENTS = (
     "image_generation.completed",
     "speech.audio.done",
 )
-_TAIL = 4096
 
 
 def _essence(body: bytes) -> bytes:
@@ -43,13 +43,18 @@ def _decoded(headers: httpx2.Headers, raw: bytes) -> tuple[bytes, bool]:
     return b"".join(pieces), True
 
 
+def _last_events(request: httpx2.Request, body: bytes) -> Iterator[httpx2.ServerSentEvent]:
+    """Latest first. Those that matter are nearly always in the last few hundred bytes."""
+    headers = {"content-type": "text/event-stream"}
+    for size in (512, 65536):
+        tail = body[body.rfind(b"\ndata:", 0, max(len(body) - size, 0)) + 1 :]
+        response = httpx2.Response(200, headers=headers, content=tail, request=request)
+        yield from reversed(list(httpx2.EventSource(response, max_event_size=None)))
+
+
 def _is_whole_stream(request: httpx2.Request, body: bytes) -> bool:
     """Whether the events include the one that ends a reply. The end of the bytes proves nothing."""
-    tail = body[body.rfind(b"\ndata:", 0, max(len(body) - _TAIL, 0)) + 1 :]
-    response = httpx2.Response(
-        200, headers={"content-type": "text/event-stream"}, content=tail, request=request
-    )
-    for event in reversed(list(httpx2.EventSource(response, max_event_size=None))):
+    for event in _last_events(request, body):
         with suppress(ValueError, AttributeError, TypeError):
             data = json.loads(event.data)
             reasons = {each.get("finish_reason") for each in data.get("choices") or () if each} - {None, ""}

@@ -70,7 +70,7 @@ VALUES = [
     Point(1, (2,)),
     Box(Box({1})),
     Page(items=[Box(1)], href="https://example.org/a", anything=date.today(), doubled=2, more=(1,)),
-    Page[Box](items=[Box(1)]),
+    Page[Colour](items=["red"]),
     RootModel[list[int]]([1]),
     fleet.task("0" * 32),
     ChatCompletion.construct(**replies.completion(Say("Hi", [Call("f")], fields={"odd": 1}), {})),
