@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import threading
 from datetime import timedelta
 
 import pytest
@@ -57,11 +58,93 @@ def test_status_shows_processes_backlogs_and_dead_letters(run):
     assert ["local/掃除", "sweep", "work", "Chore", "down", "0", "3"] in rows
 
 
-@pytest.mark.parametrize("arguments", [["status"], ["purge", "--no-input"]])
+@pytest.mark.parametrize("arguments", [["status"], ["dead"], ["purge", "--no-input"]])
 def test_redis_being_down_is_a_plain_error(own_redis, arguments):
     own_redis.kill()
     with pytest.raises(CommandError, match=str(own_redis.port)):
         command(*arguments)
+
+
+@pytest.fixture
+def failing(run):
+    """Makes dead letters, which succeed when they run again. `steps` counts the step that each began with."""
+    mended, steps = threading.Event(), []
+
+    def prepare():
+        steps.append(1)
+
+    @agent
+    class Sweeper:
+        @take
+        def sweep(self, chore: Chore):
+            fleet.step(prepare)
+            if not mended.is_set():
+                raise Fail("No\nbroom \x1b[31m掃")
+            return "Swept"
+
+    def failing(count, **options):
+        tasks = fleet.submit_many([Chore()] * count, **options)
+        fleet.gather(tasks, 30, return_exceptions=True)
+        mended.set()
+        return tasks
+
+    run(Sweeper)
+    failing.steps = steps
+    return failing
+
+
+def test_dead_lists_each_dead_letter_on_one_printable_line(failing):
+    assert command("dead") == "There are no dead letters.\n"
+    [task] = failing(1)
+
+    assert [line.split() for line in command("dead").strip().splitlines()] == [
+        ["TASK", "TYPE", "AGENT", "ATTEMPT", "REASON"],
+        [task.id, "Chore", "local/sweeper", "1", "No", "broom", "[31m掃"],
+    ]
+
+
+@pytest.mark.parametrize(("options", "steps"), [([], 2), (["--fresh"], 3)])
+def test_retry_runs_only_the_named_tasks(failing, options, steps):
+    named, other = failing(2)
+
+    assert command("retry", named.id, f" {named.id.upper()}", *options) == "Retried 1 task.\n"
+
+    assert (named.result(20), other.status(), len(failing.steps)) == ("Swept", "failed", steps)
+
+
+def test_retry_all_runs_more_than_one_batch(failing):
+    tasks = failing(300)
+
+    assert command("retry", "--all") == "Retried 300 tasks.\n"
+
+    assert (set(fleet.gather(tasks, 30)), len(failing.steps)) == ({"Swept"}, 300)
+    assert command("retry", "--all") == "Retried 0 tasks.\n"
+
+
+def test_retry_names_a_task_that_is_past_its_lease(failing):
+    [task] = failing(1, lease=2)
+    later = fleet.submit(Chore(), space="results", lease=2)
+    until(lambda: later.status() == "expired")
+
+    with pytest.raises(CommandError, match=f"Past the lease.*{task.id}"):
+        command("retry", "--all")
+
+
+def test_retry_refuses_bad_input_and_retries_nothing(failing):
+    [task] = failing(1)
+    done = fleet.submit(Chore())
+    done.result(20)
+
+    for arguments, error in [
+        ([], "Name the tasks"),
+        ([task.id, "--all"], "Name the tasks"),
+        ([task.id, "nonsense"], "not a task id"),
+        ([task.id, "0" * 32], "There is no task"),
+        ([task.id, done.id], "is done, and not a dead letter"),
+    ]:
+        with pytest.raises(CommandError, match=error):
+            command("retry", *arguments)
+    assert task.status() == "failed"
 
 
 def test_token_prints_only_the_token(user):

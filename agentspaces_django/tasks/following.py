@@ -51,10 +51,14 @@ class _Reader:
         self._children = children
         self._visible = visible
         self._with_text: set[str] = set()
+        self._failed: set[str] = set()
         self.open = {task_id}
 
     async def read(self, logged: Logged) -> list[Event]:
         """Changes nothing if it raises, so the same event can be read again."""
+        if logged.task in self._failed and logged.kind != "child":  # It has been retried.
+            self._failed.remove(logged.task)
+            self.open.add(logged.task)
         if logged.task not in self.open:
             return []
         if logged.kind in ENDINGS:
@@ -83,6 +87,8 @@ class _Reader:
         kind, data, stages = logged.kind, None, []
         if kind in ("done", "failed"):
             [record] = await self._store.poll([logged.task])
+            if kind == "failed" and record and (record.state, record.attempt) != (kind, logged.attempt):
+                return []  # It was retried after this was fetched.
             outcome = await outcome_of(self._store, logged.task, record)
             if isinstance(outcome, TaskFailed):
                 data = {"reason": outcome.public_reason}
@@ -90,6 +96,8 @@ class _Reader:
                 data = parse_for_display(outcome.json())
                 stages = [each for each in outcome.outputs if self._children and await self._is_stage(each)]
         self.open.remove(logged.task)
+        if kind == "failed":
+            self._failed.add(logged.task)
         self.open.update(each.header.id for each in stages)
         return [_event(logged, "result" if kind == "done" else kind, data)] * (logged.position > self._after)
 
@@ -128,7 +136,9 @@ async def follow(
     tree = (await header_of(store, task_id)).root or task_id
     record = (await records(store, [task_id]))[task_id] or UNSENT
     reader, alarm = _Reader(store, task_id, after, children, visible), face.alarm()
-    position, vanished = record.position, set[str]()
+    # A task's events follow its position, unless a retry has moved that.
+    position = 0 if record.cause or record.attempt > 1 else record.position
+    vanished = set[str]()
     store.listener.on(f"events:{tree}", alarm.set)
     try:
         while reader.open:

@@ -69,7 +69,10 @@ class Task:
         return await self._cancel(AWAITING)
 
     def retry(self, *, fresh: bool = False) -> bool:
-        """Runs a failed task again, from its journal or, if `fresh`, without. False if it has not failed."""
+        """Runs a failed task again, from its journal or, if `fresh`, without.
+
+        False if it has not failed, or if the `lease` that it was submitted with has run out.
+        """
         return block(self._retry(BLOCKING, fresh))
 
     async def aretry(self, *, fresh: bool = False) -> bool:

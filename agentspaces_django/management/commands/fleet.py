@@ -84,7 +84,10 @@ class Command(BaseCommand):
         self.stdout.write(tokens.issue(user, options["name"], lifetime))
 
     def _dead(self, options: dict[str, Any]) -> None:
-        self._table(status.dead_letters(), ["task", "type", "agent", "attempt", "reason"])
+        found = status.dead_letters()
+        if not found:
+            self.stdout.write("There are no dead letters.")
+        self._table(found, ["task", "type", "agent", "attempt", "reason"])
 
     def _retry(self, options: dict[str, Any]) -> None:
         if options["all"] == bool(options["tasks"]):
@@ -95,8 +98,12 @@ class Command(BaseCommand):
             if (state := task.status()) is not Status.FAILED:
                 raise CommandError(f"Task {task.id} is {state}, and not a dead letter. Nothing was retried.")
         ids = [task.id for task in tasks] or block(store.dead_letters())
-        count = sum(block(store.retry(ids, fresh=options["fresh"])))
-        self.stdout.write(f"Retried {count} task{'s' * (count != 1)}.")
+        retried = block(store.retry(ids, fresh=options["fresh"]))
+        self.stdout.write(f"Retried {sum(retried)} task{'s' * (sum(retried) != 1)}.")
+        if left := [each for each, done in zip(ids, retried, strict=True) if not done]:
+            raise CommandError(
+                f"Past the lease that they were submitted with, or retried by someone else: {' '.join(left)}"
+            )
 
     def _purge(self, options: dict[str, Any]) -> None:
         group = settings().group

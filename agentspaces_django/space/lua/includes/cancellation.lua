@@ -21,15 +21,15 @@ local function sweep(budget)
   while budget > 0 do
     local parent = call('SRANDMEMBER', key.doomed)
     if not parent then return false end
-    local children = call('SRANDMEMBER', key.children .. parent, budget)
-    if #children < budget then call('SREM', key.doomed, parent) end
-    budget = budget - 1
-    for _, id in ipairs(children) do
+    for _, id in ipairs(call('SRANDMEMBER', key.children .. parent, budget)) do
       local record = load(id)
       if record then cancel(id, record) end
       call('SREM', key.children .. parent, id)
       budget = budget - 1 - #(record and record.answers or {})
+      if budget <= 0 then break end
     end
+    if call('EXISTS', key.children .. parent) == 0 then call('SREM', key.doomed, parent) end
+    budget = budget - 1
   end
   return true
 end
