@@ -13,17 +13,18 @@ from ..runtime import conversation_records
 from ..runtime.take import running
 from ..space import conversations
 from ..space.faces import AWAITING, BLOCKING, Face, block
+from ..space.store import Store
 from ..tasks.sending import owner_id
 from . import messages
-from .messages import Message, Window
+from .messages import Message
+from .window import Window
 
 MAX_ID = 255
 
 
 def _checked(conversation: object) -> str:
-    text = (
-        str(conversation) if isinstance(conversation, str | int | UUID) and conversation is not True else ""
-    )
+    is_id = isinstance(conversation, str | int | UUID) and not isinstance(conversation, bool)
+    text = str(conversation) if is_id else ""
     if not (0 < len(text) <= MAX_ID and text.isprintable()):
         raise InvalidInput(
             f"{conversation!r:.80} is not a conversation id. Use a number, a UUID, or up to {MAX_ID} "
@@ -88,13 +89,18 @@ class Conversation:
         return existed
 
 
+def _stored_id(store: Store, turn_id: str) -> str:
+    """A task's key, and so its id, can be used again once that task is forgotten. Its envelope is its own."""
+    take = running.get()
+    return store.keyring.digest(turn_id.encode(), take.claim.envelope) if take else turn_id
+
+
 async def history(face: Face, conversation: Conversation, turn_id: str) -> list[Message]:
     """The window before a turn. One that an earlier attempt added sees neither itself nor what followed."""
     store, window = await connect(face), Window()
     digest = conversations.digest_of(store, conversation.id, conversation.owner)
-    async with aclosing(
-        conversations.turns(store, digest, turn_id, settings().memory.max_messages // 2)
-    ) as turns:
+    page = settings().memory.max_messages // 2
+    async with aclosing(conversations.turns(store, digest, _stored_id(store, turn_id), page)) as turns:
         async for turn in turns:
             if not window.add(messages.decode(turn)):
                 break
@@ -103,11 +109,11 @@ async def history(face: Face, conversation: Conversation, turn_id: str) -> list[
 
 async def add_turn(face: Face, conversation: Conversation, turn_id: str, turn: list[Message]) -> None:
     """Turns are added whole, so two at once never interleave, and one that is cut off leaves nothing."""
-    take = running.get()
+    store, take = await connect(face), running.get()
     await conversations.remember(
-        await connect(face),
+        store,
         conversations.About(conversation.id, conversation.owner, take.agent if take else ""),
-        turn_id,
+        _stored_id(store, turn_id),
         messages.encode(turn),
         take.claim if take else None,
         life=conversation_records.life(),
@@ -116,8 +122,4 @@ async def add_turn(face: Face, conversation: Conversation, turn_id: str, turn: l
 
 
 async def listed(face: Face, owner: Any) -> list[ConversationRecord]:
-    def read(owner: str) -> list[ConversationRecord]:
-        conversation_records.update()
-        return list(conversation_records.current().filter(owner=owner).order_by("-updated"))
-
-    return await face.sync(read, _owner(owner) or "")
+    return await face.sync(conversation_records.owned_by, _owner(owner) or "")

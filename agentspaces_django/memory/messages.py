@@ -1,50 +1,95 @@
-"""Turns as they are stored, and the window of them that a model is shown.
+"""Turns as they are stored.
 
 A provider refuses a whole request for one bad message in its history, and a refused turn adds nothing, so the
-window would never move past it. Whatever a turn held, what leaves this module is a history that is accepted.
+window would never move past it. Whatever a turn held, only messages that are accepted leave this module.
 """
 
 import json
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pydantic import BaseModel
+from pydantic_core import from_json
+
 from ..conf import settings
-from ..exceptions import ToolError
-from ..space.payloads import parse_for_display
-from ..tools.tool import parse_arguments
 
 Message = dict[str, Any]
+
+NOTHING = "[Nothing]"
+_ATTACHMENT = "[An attachment was left out.]"
+_CUT = "\n[The rest was left out.]"
+
+_DEEPEST = 20
+_UNSENDABLE = re.compile("[\0\ud800-\udfff]")
+_LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+# These expire, are only for output, or are refused anywhere but near the end of a request.
+_FOR_ONE_REQUEST = frozenset(
+    {"annotations", "audio", "cache_control", "function_call", "parsed", "partial", "prefix", "refusal"}
+)
+_STANDARD = frozenset({"role", "content", "name", "tool_calls", "tool_call_id"})
 
 
 def well_formed(call: Message) -> Message:
     """A call as it is sent back. Providers refuse a history that holds their own model's malformed calls."""
     function = call["function"]
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", function["name"])[:64] or "unnamed"
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", str(function.get("name") or ""))[:64] or "unnamed"
+    arguments = function.get("arguments")
+    arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
     try:
-        arguments = function["arguments"] if parse_arguments(function["arguments"]) else "{}"
-    except ToolError:
-        arguments = "{}"
-    return call | {"function": function | {"name": name, "arguments": arguments}}
+        is_object = isinstance(from_json(arguments, allow_inf_nan=False), dict)
+    except (ValueError, TypeError):
+        is_object = False
+    return call | {"function": function | {"name": name, "arguments": arguments if is_object else "{}"}}
 
 
-def _size(data: object) -> int:
-    return len(json.dumps(data, ensure_ascii=False))
+def size(data: object) -> int:
+    """In characters. Escapes do not count, as the model never sees them."""
+    if isinstance(data, dict):
+        return sum(len(name) + size(value) for name, value in data.items())
+    return sum(map(size, data)) + len(data) if isinstance(data, list) else len(str(data))
 
 
-def _clipped(content: Any, limit: int) -> Any:
-    if isinstance(content, list) and content:
-        if _size(content) <= limit:
-            return content
-        parts = (part.get("text") if isinstance(part, dict) else None for part in content)
-        content = "\n".join(
-            each if isinstance(each, str) else "[An attachment was left out.]" for each in parts
-        )
-    if not isinstance(content, str) or not content.strip():
-        return "[Nothing]"
-    if len(content) > limit:
-        return f"{content[:limit]}\n[{len(content) - limit} more characters were left out.]"
-    return content
+def _plain(value: object, depth: int = 0) -> Any:
+    """Data that any JSON parser takes."""
+    if isinstance(value, BaseModel):
+        value = value.model_dump(mode="json", exclude_none=True)
+    if value is None or depth > _DEEPEST or (isinstance(value, float) and not math.isfinite(value)):
+        return None
+    if isinstance(value, Mapping):
+        return {_plain(str(name)): _plain(each, depth + 1) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each, depth + 1) for each in value]
+    return value if isinstance(value, int | float) else _UNSENDABLE.sub("\ufffd", str(value))
+
+
+def _part(part: object, role: str) -> Message | None:
+    """A link or a file id may stop working, so the only attachments that stay are inline images."""
+    if not isinstance(part, dict):
+        part = {"text": part}
+    image = part.get("image_url")
+    if role == "user" and isinstance(image, dict) and str(image.get("url")).startswith("data:image/"):
+        return {"type": "image_url", "image_url": image}
+    text = part.get("text")
+    if not isinstance(text, str):
+        text = _ATTACHMENT if role != "assistant" else ""
+    return {"type": "text", "text": text} if text.strip() else None
+
+
+def parts(message: Message) -> list[Message]:
+    content = message.get("content")
+    given = content if isinstance(content, list) else [] if content is None else [content]
+    return [part for each in given if (part := _part(each, message["role"]))]
+
+
+def _content(message: Message, limit: int) -> str | list[Message]:
+    found = parts(message)
+    if any("image_url" in each for each in found) and size(found) <= limit:
+        return found
+    text = "\n".join(each.get("text", _ATTACHMENT) for each in found)
+    return text if len(text) <= limit else text[: limit - len(_CUT)] + _CUT
 
 
 def _groups(messages: list[Message]) -> Iterator[list[Message]]:
@@ -59,71 +104,60 @@ def _groups(messages: list[Message]) -> Iterator[list[Message]]:
         yield group
 
 
-def _mended(group: list[Message], limit: int, tool_limit: int) -> list[Message]:
-    """Only calls that have a result, and results that have a call."""
-    first, *rest = group
-    if first["role"] not in ("user", "assistant"):
-        return []
-    results = {each.get("tool_call_id"): each for each in rest}
-    calls = [each for each in first.get("tool_calls") or () if each.get("id") in results]
-    first = {name: value for name, value in first.items() if name != "tool_calls"}
-    if first.get("content") or not calls:
-        first["content"] = _clipped(first.get("content"), limit)
-    if not calls:
-        return [first if _size(first) <= 2 * limit else {"role": first["role"], "content": first["content"]}]
-    answers = [results[call["id"]] for call in calls]
-    answers = [each | {"content": _clipped(each.get("content"), tool_limit)} for each in answers]
+def _answered(calls: object, results: list[Message]) -> Iterator[tuple[Message, Message]]:
+    """Each call that has a result, with it. Calls that share an id take their results in order."""
+    by_id: dict[str, list[Message]] = {}
+    for result in results:
+        by_id.setdefault(str(result.get("tool_call_id")), []).append(result)
+    for call in calls if isinstance(calls, list) else ():
+        is_call = isinstance(call, dict) and isinstance(call.get("function"), dict)
+        if is_call and (waiting := by_id.get(call_id := str(call.get("id")))):
+            kept = {name: value for name, value in call.items() if name not in ("index", "cache_control")}
+            yield well_formed(kept | {"id": call_id, "type": "function"}), waiting.pop(0)
+
+
+def _mended(first: Message, results: list[Message], limit: int) -> list[Message]:
+    message = {"role": first["role"], "content": _content(first, limit)}
+    if isinstance(name := first.get("name"), str) and _LEGAL_NAME.fullmatch(name):
+        message["name"] = name
+    if first["role"] == "user":
+        return [message | {"content": message["content"] or NOTHING}]
+    fields = {name: first[name] for name in first if name not in _STANDARD and name not in _FOR_ONE_REQUEST}
+    pairs = list(_answered(first.get("tool_calls"), results))
+    if not pairs:
+        # A provider insists on having its own fields back only beside calls, so here they may give way.
+        return [
+            message
+            | {"content": message["content"] or NOTHING}
+            | (fields if size(fields) <= limit // 4 else {})
+        ]
+    limit = min(limit, settings().memory.max_tool_chars)
     return [
-        first | {"tool_calls": [well_formed(each) if "function" in each else each for each in calls]},
-        *answers,
+        message | fields | {"content": message["content"] or None, "tool_calls": [call for call, _ in pairs]},
+        *(
+            {"role": "tool", "tool_call_id": call["id"], "content": _content(result, limit) or NOTHING}
+            for call, result in pairs
+        ),
     ]
 
 
-def _mend(messages: list[Message], limit: int) -> list[list[Message]]:
-    tool_limit = min(limit, settings().memory.max_tool_chars)
-    return [mended for group in _groups(messages) if (mended := _mended(group, limit, tool_limit))]
+def mend(messages: list[Message], limit: int) -> list[list[Message]]:
+    """Each message, cut to `limit` characters, with the results of its calls.
+
+    Only calls that have a result stay, and results that have a call. System messages belong to the code.
+    """
+    return [
+        _mended(first, results, limit)
+        for first, *results in _groups(messages)
+        if first["role"] in ("user", "assistant")
+    ]
 
 
 def encode(turn: list[Message]) -> bytes:
-    """System messages belong to the code, and are not stored."""
-    groups = _mend(turn, settings().memory.max_chars)
-    return json.dumps([message for group in groups for message in group]).encode()
+    groups = mend(_plain(turn), settings().memory.max_chars)
+    return json.dumps([message for group in groups for message in group], ensure_ascii=False).encode()
 
 
 def decode(data: bytes) -> list[Message]:
-    messages: list[Message] = parse_for_display(data)
+    messages: list[Message] = json.loads(data)
     return messages
-
-
-class Window:
-    """Is given turns newest first, and keeps what fits."""
-
-    def __init__(self) -> None:
-        conf = settings().memory
-        self._messages, self._chars, self._limit = conf.max_messages, conf.max_chars, conf.max_chars // 4
-        self.history: list[Message] = []
-
-    def add(self, turn: list[Message]) -> bool:
-        """Whether there may be room for an older turn. One that is too long loses its middle."""
-        groups = _mend(turn, self._limit)
-        while groups and groups[0][0]["role"] != "user":
-            del groups[0]
-        if not groups:
-            return True
-        opening, *rest = groups
-        kept = rest[-1:]
-        if not self._fits([*opening, *(kept[0] if kept else [])]):
-            return not self.history  # One turn that can never fit must not hide those before it.
-        for group in reversed(rest[:-1]):
-            if self._fits(group):
-                kept.insert(0, group)
-        self.history[:0] = [message for group in (opening, *kept) for message in group]
-        return self._messages >= 2
-
-    def _fits(self, messages: list[Message]) -> bool:
-        """If they do, their room is taken."""
-        size = _size(messages)
-        if fits := len(messages) <= self._messages and size <= self._chars:
-            self._messages -= len(messages)
-            self._chars -= size
-        return fits

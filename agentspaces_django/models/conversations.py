@@ -20,3 +20,8 @@ class ConversationRecord(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def id(self) -> str:
+        """What `conversation=` takes."""
+        return self.name

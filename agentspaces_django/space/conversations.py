@@ -60,31 +60,29 @@ async def remember(
 
 async def turns(store: Store, digest: str, before: str = "", page: int = 100) -> AsyncGenerator[bytes, None]:
     """The turns that came before the one named, or all of them, newest first."""
-    seen = set()
+    args = {"conversation": digest, "before": before, "limit": page}
     while True:
-        more, rows = await store.link.call(
-            "recount", {"conversation": digest, "before": before, "limit": page}
-        )
+        following, rows = await store.link.call("recount", args)
         for row in rows:
-            before = row[:_ID_LENGTH].decode(errors="replace")
-            if before in seen:  # The last page's oldest turn was dropped meanwhile, so this began again.
-                return
-            seen.add(before)
+            turn = row[:_ID_LENGTH].decode(errors="replace")
             try:
-                yield store.keyring.decrypt(f"conversation:{digest}:{before}", row[_ID_LENGTH:])
+                data = store.keyring.decrypt(f"conversation:{digest}:{turn}", row[_ID_LENGTH:])
             except EntryRejected as error:
                 logger.warning("A turn of conversation %s was rejected: %s", digest, error)
-        if not more:
+            else:
+                yield data
+        if not following:
             return
+        args["from"] = following
 
 
 async def erase(store: Store, digest: str, life: int) -> bool:
     return bool(await store.link.call("erase", {"conversation": digest, "life": life}))
 
 
-async def changes(store: Store, written: Sequence[Change], life: int) -> list[Change]:
+async def changes(store: Store, written: Sequence[Change], life: int, after: int = 0) -> list[Change]:
     """Strikes off those that are `written` to the database, and gives the next page."""
-    args = {"written": [each[:2] for each in written], "limit": MOST_ITEMS, "life": life}
+    args = {"written": [each[:2] for each in written], "after": after, "limit": MOST_ITEMS, "life": life}
     return [_change(store, *row) for row in await store.link.call("changes", args)]
 
 

@@ -1,5 +1,5 @@
 -- Strikes off the conversations whose rows are written, and describes the next that have changed.
--- Args: written ({conversation, version}, ...), limit, life
+-- Args: written ({conversation, version}, ...), after (a version), limit, life
 -- Returns: {{conversation, version, ms to live, about or nil, first, last, size, created, updated}, ...}
 --@include records
 --@include conversations
@@ -11,7 +11,8 @@ for _, each in ipairs(args.written) do
     keep_at_least(key.changes, int(args.life))
   end
 end
-local rows, changed = {}, call('ZRANGE', key.changes, '-inf', '+inf', 'BYSCORE', 'LIMIT', 0, args.limit, 'WITHSCORES')
+local rows, after = {}, '(' .. int(args.after)
+local changed = call('ZRANGE', key.changes, after, '+inf', 'BYSCORE', 'LIMIT', 0, args.limit, 'WITHSCORES')
 for i = 1, #changed, 2 do
   local name = key.conversation .. changed[i]
   local fields = call('HMGET', name, 'about', 'first', 'last', 'size', 'created', 'updated')

@@ -13,10 +13,11 @@ call('HSET', name, int(number), value, args.turn, int(number), 'about', args.abo
 call('HSETNX', name, 'created', int(now))
 call('HSETNX', name, 'first', 1)
 
-local first = call('HGET', name, 'first')
-if number - first >= args.most then
-  local oldest = call('HGET', name, first) or ''
-  call('HDEL', name, first, string.sub(oldest, 1, 32))
+-- More than one goes when the limit has been lowered.
+local first = tonumber(call('HGET', name, 'first'))
+for old = first, math.min(number - args.most, first + 99) do
+  local oldest = call('HGET', name, int(old)) or ''
+  call('HDEL', name, int(old), string.sub(oldest, 1, 32))
   call('HINCRBY', name, 'first', 1)
   growth = growth - #oldest
 end
