@@ -1,16 +1,15 @@
 """The `fleet_test` fixture, and a guard against paying for model calls in tests.
 
-pytest loads this wherever the package is installed, before Django is set up, so it imports little.
+pytest loads this wherever the package is installed, even for a project without Django, so it imports little.
 """
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any
 
 import pytest
-
-from . import signals
 
 if TYPE_CHECKING:
     from .testing import RedisServer, ScriptedModel
@@ -29,8 +28,11 @@ def _is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
-@pytest.fixture(autouse=True)
-def _no_live_model(request: pytest.FixtureRequest) -> Iterator[None]:
+def _guarded(item: pytest.Item) -> Generator[None, Any, Any]:
+    if "django" not in sys.modules or item.get_closest_marker("live_model"):
+        return (yield)
+    from .signals import model_call_started
+
     refused: list[str] = []
 
     def guard(call: Any, **kwargs: Any) -> None:
@@ -41,12 +43,30 @@ def _no_live_model(request: pytest.FixtureRequest) -> Iterator[None]:
             )
             pytest.fail(refused[-1])
 
-    if not request.node.get_closest_marker("live_model"):
-        signals.model_call_started.connect(guard)
-    yield
-    signals.model_call_started.disconnect(guard)
+    model_call_started.connect(guard)
+    try:
+        result = yield
+    finally:
+        model_call_started.disconnect(guard)
     if refused:  # A worker turns whatever a handler raises into a failed attempt, which a test may overlook.
         pytest.fail(refused[0], pytrace=False)
+    return result
+
+
+# Unlike a fixture, these also cover the fixtures of wider scopes.
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, Any, Any]:
+    return (yield from _guarded(item))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, Any]:
+    return (yield from _guarded(item))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, Any, Any]:
+    return (yield from _guarded(item))
 
 
 @pytest.fixture(scope="session")
@@ -58,8 +78,8 @@ def fleet_redis(tmp_path_factory: pytest.TempPathFactory) -> Iterator["RedisServ
         yield server
 
 
-@pytest.fixture
-def fleet_model() -> Iterator["ScriptedModel"]:
+@pytest.fixture(scope="session")
+def _fleet_model() -> Iterator["ScriptedModel"]:
     from .testing import ScriptedModel
 
     with ScriptedModel() as model:
@@ -68,11 +88,17 @@ def fleet_model() -> Iterator["ScriptedModel"]:
 
 @pytest.fixture
 def fleet_test(
-    request: pytest.FixtureRequest, db: None, fleet_redis: "RedisServer", fleet_model: "ScriptedModel"
+    request: pytest.FixtureRequest,
+    db: None,
+    settings: Any,
+    fleet_redis: "RedisServer",
+    _fleet_model: "ScriptedModel",
 ) -> Iterator["FleetTest"]:
     """A group of its own, a scripted model, and handlers that run on the test's database connection."""
     from .testing.inline import fleet_test
 
+    _fleet_model.reset()
     live = bool(request.node.get_closest_marker("live_model"))
-    with fleet_test(fleet_redis.url, fleet_model, live=live) as made:
+    # Overrides must be undone in order, so this one goes on the same stack as the test's own.
+    with fleet_test(fleet_redis.url, _fleet_model, settings, live=live) as made:
         yield made

@@ -67,10 +67,14 @@ def waiting_callbacks() -> Iterator[OnCommit]:
                 yield callback
 
 
-def commit_in_test() -> None:
-    """Runs the callbacks that only a test case's atomic block holds back."""
-    for each in connections.all(initialized_only=True):
-        if each.alias not in _open():
-            due = [entry[1] for entry in each.run_on_commit if isinstance(entry[1], OnCommit)]
-            for callback in due:
-                callback()  # It stays in Django's list, whose length a test may be counting on.
+def commit_in_test(alias: str, start: int) -> None:
+    """Runs this database's callbacks from number `start` on, if only a test case's block holds them back."""
+    if alias in _open() or connections[alias].needs_rollback:
+        return
+    entries = connections[alias].run_on_commit
+    for index in range(start, len(entries)):
+        savepoints, callback, robust = entries[index]
+        if isinstance(callback, OnCommit):
+            # Its place stays, as Django's captureOnCommitCallbacks counts on the list's length.
+            entries[index] = (savepoints, lambda: None, robust)
+            callback()

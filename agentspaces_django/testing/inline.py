@@ -1,5 +1,6 @@
 """Runs agents on the real space, but on a test's thread, and so on its database connection."""
 
+import asyncio
 import contextvars
 import os
 import queue
@@ -7,48 +8,66 @@ import secrets
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
+import httpx2
+import redis
 from asgiref.sync import async_to_sync, sync_to_async
 from django.conf import settings as django_settings
-from django.test import override_settings
+from django.core.signals import setting_changed
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.dispatch import Signal
 
 from .. import signals
+from ..agents import declarations
 from ..agents.cards import card_of
 from ..agents.directory import publish
 from ..agents.registry import Agent, Handler, Registry, registry
-from ..conf import settings
-from ..exceptions import EntryRejected, InvalidInput, Misconfigured
-from ..group import Group, connect, prepare
+from ..exceptions import EntryRejected, FleetError, InvalidInput, Misconfigured
+from ..group import Group, connect, prepare, reset
 from ..journal.journal import scope
+from ..llm import connections as provider_connections
+from ..llm.calls import ModelCall
 from ..runtime import transactions
 from ..runtime.attempt import Attempt
 from ..runtime.reporter import Outcome, Reporter
 from ..runtime.slots import Slots
 from ..runtime.take import Take
 from ..space import takes
-from ..space.faces import AWAITING, BLOCKING, Alarm, block
+from ..space.faces import AWAITING, BLOCKING, Alarm, Face, block
 from ..space.hub import hub, on_hub
 from ..space.lanes import Claim
+from ..space.link import Address
+from ..space.presence import roster
 from .model import ScriptedModel
 
 MOST_RUNS = 10_000
+PATIENCE = 10.0
+IDLE_INTERVAL = 0.05
 
 
 class Crash(BaseException):
     """Unwinds a handler whose process is supposed to have died."""
 
 
+class _Run:
+    def __init__(self, handler: Handler, take: Take) -> None:
+        self.handler, self.take = handler, take
+        self.error: BaseException | None = None
+        self.reported: queue.SimpleQueue[str] = queue.SimpleQueue()
+
+
 class FleetTest:
     def __init__(self, model: ScriptedModel) -> None:
         self.model = model
-        self._thread = threading.get_ident()
+        self.errors: list[BaseException] = []  # What handlers have raised, in order.
+        self._joining = threading.Lock()
         self._group: Group | None = None
         self._registry: Registry | None = None
-        self._running: dict[Claim, tuple[Take, queue.SimpleQueue[None]]] = {}
+        self._running: dict[tuple[str, str], _Run] = {}
         self._crash: dict[str, int] = {}
         self._recorded: Counter[str] = Counter()
         self._runs = 0
@@ -61,56 +80,96 @@ class FleetTest:
                 raise AssertionError(f"Tasks still remain after {MOST_RUNS:,} attempts.")
         return self._runs - before
 
+    async def adrain(self) -> int:
+        return await sync_to_async(self.drain)()
+
     def crash(self, *, after_model_calls: int = 0, after_tools: int = 0, after_steps: int = 0) -> None:
         """Kills, once, the handler that next brings one of these counts up to its number."""
-        self._crash = {"model": after_model_calls, "tool": after_tools, "step": after_steps}
+        counts = {"model": after_model_calls, "tool": after_tools, "step": after_steps}
+        if not any(counts.values()) or not all(type(each) is int and each >= 0 for each in counts.values()):
+            raise InvalidInput(
+                "Say when to crash, with a count from 1: after_model_calls=, after_tools= or after_steps=."
+            )
+        self._crash = counts
         self._recorded.clear()
-        if not any(self._crash.values()):
-            raise InvalidInput("Say when to crash: after_model_calls=, after_tools= or after_steps=.")
+
+    def join(self) -> None:
+        """Makes the declared agents live. It is repeated when settings or declarations have changed."""
+        with self._joining:
+            group = block(prepare(BLOCKING))
+            if self._group is group and self._registry is registry():
+                return
+            if problems := registry().problems:
+                raise Misconfigured("\n".join(problems))
+            store, cards = block(connect(BLOCKING)), [card_of(each) for each in registry().deployed()]
+            deck = block(publish(store, cards))
+            if self._group is not group:
+                self._move_to(group)
+            profile = {"node": "fleet_test", "node_id": "", "host": "", "pid": os.getpid(), "deck": deck}
+            hub().soon(lambda: group.presence.describe(**profile, started=time.time()))
+            group.presence.start()
+            deadline = time.monotonic() + PATIENCE
+            while not (group.listener.connected and deck in _decks_running(group)):
+                if time.monotonic() > deadline:
+                    raise Misconfigured(f"The agents did not become live in Redis at {store.link.address}.")
+                time.sleep(0.002)
+            block(group.directory.view(store, fresh=True))
+            self._registry = registry()
+
+    def _move_to(self, group: Group) -> None:
+        """A change of settings has replaced this process's connections, and with them its identity."""
+        if old := self._group:
+            args = {"process": old.listener.process, "keep": group.blocking.keep}
+            block(group.blocking.link.call("leave", args))
+        self._group = group
+        self._reporter = Reporter(group.awaiting, lambda outcome: self._end(outcome.claim, "ok"), self._end)
+        group.listener.on("lost", self._hear_of_loss)
+
+    def _hear_of_loss(self, note: Any) -> None:
+        if note:
+            entry_id, token, why = (each.decode() for each in note)
+            self._end(Claim(entry_id, token, 0, b""), why)
+
+    def _end(self, claim: Claim, why: str) -> None:
+        if run := self._running.get((claim.id, claim.token)):
+            run.take.end(run.take.over or ("settled" if why == "ok" else why))
+            run.reported.put(why)
 
     def _on_recorded(self, take: Take, kind: str, **kwargs: Any) -> None:
         self._recorded[kind] += 1
         if self._recorded[kind] == self._crash.get(kind):
             self._crash = {}
-            take.end("crashed")  # Whatever its `finally` blocks ask of the fleet is refused.
+            take.over = "crashed"  # Whatever its `finally` blocks ask of the fleet is refused.
+            hub().soon(take.end, take.over)
             raise Crash
 
-    def join(self) -> None:
-        """Makes the declared agents live. It is repeated when settings or declarations have changed."""
-        store, group = block(connect(BLOCKING)), block(prepare(BLOCKING))
-        if (self._group, self._registry) == (group, registry()):
-            return
-        if problems := registry().problems:
-            raise Misconfigured("\n".join(problems))
-        self._group, self._registry = group, registry()
-        self._reporter = Reporter(
-            group.awaiting, lambda outcome: self._end(outcome.claim, "settled"), self._end
-        )
-        deck = block(publish(store, [card_of(each) for each in registry().deployed()]))
-        profile = {"node": "fleet_test", "node_id": "", "host": "", "pid": os.getpid(), "deck": deck}
-        hub().soon(lambda: group.presence.describe(**profile))
-        group.presence.start()
-        wanted = {lane.agent for each in registry().deployed() for lane in card_of(each).lanes}
-        deadline = time.monotonic() + 10
-        while wanted != set(block(group.directory.view(store, fresh=True)).live.by_agent):
-            if time.monotonic() > deadline:
-                raise Misconfigured(f"The agents did not become live in Redis at {store.link.address}.")
-            time.sleep(0.002)
-
-    def _end(self, claim: Claim, why: str) -> None:
-        if running := self._running.get(claim):
-            running[0].end(running[0].over or why)
-            running[1].put(None)
+    def _on_failed(self, take: Take, error: BaseException, **kwargs: Any) -> None:
+        self.errors.append(error)
+        if run := self._running.get((take.id, take.claim.token)):
+            run.error = error
 
     def _run_next(self) -> bool:
+        if asyncio._get_running_loop():
+            raise FleetError(
+                "Handlers cannot run while a blocking call holds up an event loop. "
+                "Await its async twin: fleet_test.adrain(), fleet.acall(), task.aresult(), ..."
+            )
         self.join()
-        transactions.commit_in_test()
-        store = block(connect(BLOCKING))
-        for agent in registry().deployed():
-            for handler in agent.handlers:
+        store, waiting = (
+            block(connect(BLOCKING)),
+            Counter(id(each.handler) for each in [*self._running.values()]),
+        )
+        handlers = [(agent, handler) for agent in registry().deployed() for handler in agent.handlers]
+        # A handler that waits runs the next on top of its own stack. So what it may be waiting for goes first.
+        handlers.sort(key=lambda each: waiting[id(each[1])])
+        for nested in (True, False) if waiting else (False,):
+            for agent, handler in handlers:
                 more = True
                 while more:
-                    claims, more = block(handler.lane.claim(store, 1, handler.lease, handler.attempts))
+                    claiming = handler.lane.claim(
+                        store, 1, handler.lease, handler.attempts, nested_only=nested
+                    )
+                    claims, more = block(claiming)
                     for claim in claims:
                         self._runs += 1
                         contextvars.copy_context().run(self._run, agent, handler, claim)
@@ -126,70 +185,195 @@ class FleetTest:
             return
         slots = Slots(1, lambda: None)
         take = Take(claim, header, handler.lane.agent, handler.lease, time.monotonic(), slots, self._reporter)
-        _, reported = self._running[claim] = take, queue.SimpleQueue()
-        scope.set(None)
-        attempt = Attempt(agent, handler, take, payload)
-        outcome: Outcome = async_to_sync(attempt.arun)() if handler.is_async else attempt.run()
+        run = self._running[claim.id, claim.token] = _Run(handler, take)
+        try:
+            scope.set(None)
+            attempt = Attempt(agent, handler, take, payload)
+            with _as_in_a_worker():
+                outcome = async_to_sync(attempt.arun)() if handler.is_async else attempt.run()
+            self._settle(run, outcome)
+        finally:
+            del self._running[claim.id, claim.token]
+        # Ctrl-C, pytest.fail() and a test's timeout are meant for the test, and not for another attempt.
+        if run.error and not isinstance(run.error, Exception | SystemExit | asyncio.CancelledError):
+            raise run.error
+
+    def _settle(self, run: _Run, outcome: Outcome) -> None:
+        take = run.take
         if take.over == "crashed":
-            outcome = takes.Release(claim, "retry", 0, takes.Failure(*["the test made it crash"] * 2))
-        else:
-            transactions.commit_in_test()
-        if isinstance(outcome, takes.Release):
+            outcome = takes.Release(take.claim, "retry", 0, takes.Failure(*["the test made it crash"] * 2))
+        elif isinstance(outcome, takes.Release):
             outcome = outcome._replace(delay=0)
         hub().soon(self._reporter.settle, outcome)
-        reported.get()
-        del self._running[claim]
-        if take.over == "settled" and isinstance(outcome, takes.Completion):
+        if run.reported.get() != "ok":
+            signals.take_lost.send_robust(Take, take=take)
+        elif isinstance(outcome, takes.Completion):
             signals.take_completed.send_robust(Take, take=take)
 
-    async def _work_meanwhile(self, blocking: bool) -> bool:
-        """Whether a handler was run. Only the test's thread may run one."""
-        if blocking:
-            return self._run_here()
-        return not on_hub() and await sync_to_async(self._run_here)()
+    def _catch_up(self) -> None:
+        """Returns once every wake-up that Redis has sent so far has arrived, as they come in order."""
+        group, heard, bell = block(prepare(BLOCKING)), threading.Event(), f"test:{secrets.token_hex(8)}"
 
-    def _run_here(self) -> bool:
-        return threading.get_ident() == self._thread and self._run_next()
+        def hear(note: object) -> None:
+            heard.set()
+
+        group.listener.on(bell, hear)
+        try:
+            block(
+                group.blocking.link.call(
+                    "tell", {"processes": [group.listener.process], "bell": bell, "note": 1}
+                )
+            )
+            heard.wait(PATIENCE)
+        finally:
+            group.listener.off(bell, hear)
+
+
+def _decks_running(group: Group) -> list[str]:
+    return [each.profile.get("deck", "") for each in block(roster(group.blocking)).processes]
 
 
 class _WorkingAlarm:
-    """With no worker to wait for, whoever waits for a task runs the handlers."""
+    """With no worker to wait for, whoever waits for a task runs handlers, and no more than that takes."""
 
-    def __init__(self, test: FleetTest, alarm: Alarm, blocking: bool) -> None:
-        self._test, self._alarm, self._blocking = test, alarm, blocking
-        self.set = alarm.set
+    def __init__(self, test: FleetTest, face: Face, alarm: Alarm) -> None:
+        self._test, self._face, self._alarm = test, face, alarm
+        self._is_set = False
+
+    def set(self, note: object = None) -> None:
+        self._alarm.set()
+        self._is_set = True
 
     async def wait(self, timeout: float) -> bool:
+        if on_hub():
+            return await self._alarm.wait(timeout)
         deadline = time.monotonic() + timeout
-        # A wake-up that is on its way must not be taken for a reason to run more.
-        while not await self._alarm.wait(0.002):
+        while True:
+            self._is_set = False
+            if await self._alarm.wait(0):
+                return True
             if time.monotonic() >= deadline:
                 return False
-            if not await self._test._work_meanwhile(self._blocking) and await self._alarm.wait(0.02):
-                break
-        return True
+            worked = await self._face.sync(self._work)
+            if not worked and await self._alarm.wait(min(IDLE_INTERVAL, deadline - time.monotonic())):
+                return True
+
+    def _work(self) -> bool:
+        self._test._catch_up()
+        if self._is_set:
+            return True
+        if ran := self._test._run_next():
+            self._test._catch_up()  # However long it ran, its result counts as in time.
+        return ran
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        # How many on_commit callbacks belong to whoever waits for the running handler, by database.
+        self.callers: dict[str, int] = {}
+
+
+_thread = _Thread()
 
 
 @contextmanager
-def fleet_test(redis_url: str, model: ScriptedModel, *, live: bool = False) -> Iterator[FleetTest]:
-    """Unless `live`, every provider is the scripted model."""
-    own = {"REDIS_URL": redis_url, "GROUP": f"test-{secrets.token_hex(8)}", "AGENTS": None}
-    providers = {
-        name: {"BASE_URL": model.base_url, "MODELS": each.models, "MAX_RETRIES": each.max_retries}
-        for name, each in settings().providers.items()
-    }
-    conf = {**getattr(django_settings, "AGENTSPACES", {}), **own}
-    if not live:
-        conf["PROVIDERS"] = providers or {"default": {"BASE_URL": model.base_url}}
+def _as_in_a_worker() -> Iterator[None]:
+    """A handler is outside its caller's atomic() blocks, and its database errors do not break them."""
+    inside = [each for each in connections.all(initialized_only=True) if each.in_atomic_block]
+    callers = {each.alias: len(each.run_on_commit) for each in inside}
+    with patch.object(_thread, "callers", callers), ExitStack() as stack:
+        for each in inside:
+            stack.enter_context(transaction.atomic(each.alias))
+            for atomic in each.atomic_blocks:
+                stack.enter_context(patch.object(atomic, "_from_testcase", True))
+        yield
+
+
+def _committing(leave: Callable[..., None]) -> Callable[..., None]:
+    """Makes the end of an outermost atomic() a commit for the fleet, though the test's block is around it."""
+
+    def __exit__(atomic: transaction.Atomic, *exception: object) -> None:
+        leave(atomic, *exception)
+        alias = atomic.using or DEFAULT_DB_ALIAS
+        transactions.commit_in_test(alias, _thread.callers.get(alias, 0))
+
+    return __exit__
+
+
+def _redirecting(start: Callable[[ModelCall], None], model: ScriptedModel) -> Callable[[ModelCall], None]:
+    """A client that was made at import time, or given a base_url, does not follow the settings."""
+
+    def redirected(call: ModelCall) -> None:
+        path = call.request.url.path
+        endpoint = next((each for each in ("/chat/completions", "/responses") if path.endswith(each)), path)
+        call.request.url = httpx2.URL(model.base_url + endpoint)
+        start(call)
+
+    return redirected
+
+
+@contextmanager
+def _receiving(signal: Signal, receiver: Callable[..., None]) -> Iterator[None]:
+    signal.connect(receiver)
+    try:
+        yield
+    finally:
+        signal.disconnect(receiver)
+
+
+@contextmanager
+def _isolated(redis_url: str, base_url: str | None, overrides: Any) -> Iterator[None]:
+    """Whatever the test sets AGENTSPACES to, it stays in a group of its own, which is deleted afterwards."""
+    group, declared = f"test-{secrets.token_hex(8)}", set(declarations.declared)
+
+    def pin(setting: str, value: Any, enter: bool, **kwargs: Any) -> None:
+        if setting == "AGENTSPACES" and enter:
+            conf = {**(value or {}), "REDIS_URL": redis_url, "GROUP": group}
+            if base_url:
+                providers = conf.get("PROVIDERS") or {"default": {}}
+                scripted = {"BASE_URL": base_url, "API_KEY": None}
+                conf["PROVIDERS"] = {name: {**each, **scripted} for name, each in providers.items()}
+            django_settings.AGENTSPACES = conf  # This lands in the override that is being made.
+
+    with _receiving(setting_changed, pin):
+        overrides.AGENTSPACES = {**getattr(django_settings, "AGENTSPACES", {}), "AGENTS": None}
+        try:
+            yield
+        finally:
+            reset()
+            asyncio.run_coroutine_threadsafe(
+                asyncio.sleep(0), hub().loop
+            ).result()  # The heartbeat has stopped.
+            for path in declarations.declared.keys() - declared:
+                if "<locals>" in path:  # A module is imported only once, so its agents must stay.
+                    del declarations.declared[path]
+            with redis.Redis.from_url(redis_url) as client:
+                if keys := list(client.scan_iter(f"{Address(redis_url, group).prefix}*", count=1000)):
+                    client.unlink(*keys)
+
+
+@contextmanager
+def fleet_test(
+    redis_url: str, model: ScriptedModel, overrides: Any, *, live: bool = False
+) -> Iterator[FleetTest]:
+    """`overrides` is pytest-django's `settings`. Unless `live`, every provider is the scripted model."""
     test, blocking, awaiting = FleetTest(model), BLOCKING.alarm, AWAITING.alarm
     with (
-        override_settings(AGENTSPACES=conf),
-        patch.object(BLOCKING, "alarm", lambda: _WorkingAlarm(test, blocking(), True)),
-        patch.object(AWAITING, "alarm", lambda: _WorkingAlarm(test, awaiting(), False)),
+        _isolated(redis_url, None if live else model.base_url, overrides),
+        patch.object(BLOCKING, "alarm", lambda: _WorkingAlarm(test, BLOCKING, blocking())),
+        patch.object(AWAITING, "alarm", lambda: _WorkingAlarm(test, AWAITING, awaiting())),
+        patch.object(transaction.Atomic, "__exit__", _committing(transaction.Atomic.__exit__)),
+        # Tools stay on the handler's thread, and run in order, even in a test that has no transaction.
+        patch.object(transactions, "_any", lambda: True),
+        patch.object(ModelCall, "start", ModelCall.start if live else _redirecting(ModelCall.start, model)),
+        # Each run of an async handler has its own event loop, and a connection must not outlive that.
+        patch.object(provider_connections, "MOST_IDLE", 0),
+        _receiving(signals.step_recorded, test._on_recorded),
+        _receiving(signals.take_failed, test._on_failed),
     ):
-        signals.step_recorded.connect(test._on_recorded)
-        try:
-            test.join()
-            yield test
-        finally:
-            signals.step_recorded.disconnect(test._on_recorded)
+        test.join()
+        yield test
+    if test._crash:
+        raise AssertionError(
+            f"The crash that this test asked for never came. Handlers finished only {dict(test._recorded)}."
+        )
