@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from django.core.management import CommandError, call_command
 
@@ -32,13 +33,18 @@ STOP_TIMEOUT = 10.0
 Report = Callable[[str], None]
 
 
+class LocalFleet(NamedTuple):
+    workers: dict[str, CeleryWorker]
+    model: ScriptedModel | None  # None with a real provider.
+
+
 class Interrupted(KeyboardInterrupt):
     def __init__(self, number: int) -> None:
         self.signal = signal.Signals(number)
 
 
 @contextmanager
-def local_fleet(name: str, report: Report, *, fresh: bool = False) -> Iterator[dict[str, CeleryWorker]]:
+def local_fleet(name: str, report: Report, *, fresh: bool = False) -> Iterator[LocalFleet]:
     """Starts Redis, a model and the workers, with their files under `name`, and stops them however it ends.
 
     `fresh` drops the logs and the tasks of earlier runs. A stop signal raises `Interrupted`.
@@ -53,9 +59,9 @@ def local_fleet(name: str, report: Report, *, fresh: bool = False) -> Iterator[d
             _forget_earlier_runs(directory)
         try:
             _start_redis(stack, directory, report)
-            _start_model(stack, report)
+            model = _start_model(stack, report)
             _migrate()
-            yield _start_workers(stack, directory, report)
+            yield LocalFleet(_start_workers(stack, directory, report), model)
         except FleetError as error:
             raise CommandError(f"{error}\nThe logs are in {directory}.") from error
         finally:
@@ -105,15 +111,16 @@ def _start_redis(stack: ExitStack, directory: Path, report: Report) -> None:
     report(f"Redis    127.0.0.1:{redis.port}, private, with an append-only file")
 
 
-def _start_model(stack: ExitStack, report: Report) -> None:
+def _start_model(stack: ExitStack, report: Report) -> ScriptedModel | None:
     if os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL"):
         where = "OPENAI_BASE_URL" if os.environ.get("OPENAI_BASE_URL") else "OpenAI"
         report(f"Model    {conf.settings().model}, at {where}")
-        return
+        return None
     model = stack.enter_context(ScriptedModel(script=script.reply))
     os.environ.update(OPENAI_BASE_URL=model.base_url, OPENAI_MODEL="scripted")
     conf.reset()
     report("Model    scripted. For a real one, set OPENAI_API_KEY or OPENAI_BASE_URL.")
+    return model
 
 
 def _migrate() -> None:

@@ -22,6 +22,8 @@ def _describe(event: Event) -> str | None:
         case "tool", {"status": "started", "name": name, "arguments": arguments}:
             cut = "..." * (len(arguments) > SHOWN_ARGUMENTS)
             return f"calls {name} {arguments[:SHOWN_ARGUMENTS]}{cut}"
+        case "tool", {"replayed": True, "name": name}:
+            return f"{name} is not run again: its result comes from the journal"
         case "tool", {"status": status, "name": name}:
             return f"{name} answered" if status == "done" else f"{name} gave an error"
         case "restarted", _:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -18,6 +19,11 @@ def note(path, text):
 
 def notes(path):
     return Path(path).read_text().splitlines() if Path(path).exists() else []
+
+
+def wait_at(gate):
+    while not Path(gate).exists():
+        time.sleep(0.01)
 
 
 class Number(BaseModel):
@@ -82,8 +88,7 @@ class Hanger:
         """The first attempt is silent until the gate opens, and then tries to write."""
         held = current_take()
         if held.attempt == 1:
-            while not Path(job.gate).exists():
-                time.sleep(0.01)
+            wait_at(job.gate)
             try:
                 held.renew()
             except LeaseLost:
@@ -103,8 +108,7 @@ class Holder:
         held = current_take()
         held.emit({"pid": os.getpid(), "at": time.time()})
         held.emit_token(f"from {os.getpid()}")
-        while not Path(job.gate).exists():
-            time.sleep(0.01)
+        wait_at(job.gate)
         held.emit_token(", done")
         return {"pid": os.getpid(), "attempt": held.attempt}
 
@@ -167,3 +171,109 @@ class Hog:
 
         ctypes.PyDLL(None).sleep(job.seconds)
         return current_take().attempt
+
+
+class Research(BaseModel):
+    log: str
+
+
+@agent
+class Researcher:
+    @take
+    def research(self, job: Research) -> str:
+        def look_up(page: int) -> str:
+            """Reads a page."""
+            note(job.log, page)
+            return f"Page {page}"
+
+        current_take().emit({"pid": os.getpid()})
+        return fleet.chat("Read five pages", tools=[look_up], stream=True).text
+
+
+class Errand(BaseModel):
+    log: str
+    gate: str
+
+
+class Delegation(BaseModel):
+    errand: Errand
+    by_model: bool
+
+
+@agent
+class Runner:
+    @take
+    def run(self, job: Errand) -> str:
+        note(job.log, "started")
+        wait_at(job.gate)
+        return "delivered"
+
+
+@agent
+class Delegator:
+    @take
+    async def delegate(self, job: Delegation) -> str:
+        current_take().emit({"pid": os.getpid()})
+        if job.by_model:
+            return (await fleet.achat("Delegate", tools=fleet.tools())).messages[-2]["content"].strip('"')
+        return await fleet.acall(job.errand)
+
+
+class Doze(BaseModel):
+    log: str
+    gate: str
+
+
+@agent
+class Dozer:
+    @take(lease="2s", attempts=10)
+    def doze(self, job: Doze) -> int:
+        """The first attempt freezes its own process, and writes all that it can when it wakes."""
+        held, pid = current_take(), os.getpid()
+
+        def whose():
+            if held.attempt == 1:
+                note(job.log, "frozen")
+                signal.raise_signal(signal.SIGSTOP)  # Unlike os.kill, it stops this thread first.
+                held.emit_token("stale")
+            return pid
+
+        try:
+            found = fleet.step(whose)
+        except LeaseLost:
+            note(job.log, "refused")
+            return pid
+        held.emit_token(f"from {found}")
+        note(job.log, "stepped")
+        while not Path(job.gate).exists():
+            held.renew()
+            time.sleep(0.05)
+        return found
+
+
+class Poison(BaseModel):
+    gate: str
+
+
+@agent
+class Poisoned:
+    @take(attempts=1)
+    def swallow(self, job: Poison) -> None:
+        wait_at(job.gate)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Nap(BaseModel):
+    log: str
+    gate: str
+    seconds: float
+
+
+@agent
+class Napper:
+    @take(attempts=1)
+    def nap(self, job: Nap) -> str:
+        note(job.log, "started")
+        wait_at(job.gate)
+        time.sleep(job.seconds)
+        return "rested"

@@ -6,6 +6,7 @@ import pytest
 
 from agentspaces_django.testing import HttpError
 from fleetadmin import state
+from fleetadmin.demo.bill import bill
 from fleetadmin.demo.script import TIDES
 from tests.site.commands import SiteCommand, environment
 
@@ -19,8 +20,17 @@ def test_the_demo_survives_the_kill_and_leaves_no_process(tmp_path):
     takeover = demo.find(r"(orchestrator-\d) took over [\d.]+ s after the kill")
     assert takeover[1] != killed
     assert f"> {TIDES['French']}\n" in demo.output()[takeover.end() :]
+    assert "fleet_summarizer is not run again" in demo.output()[takeover.end() :]
+    demo.find(r"5 finished, [01] cut off.\nNo finished model call was paid for twice")
     assert "Lost Redis" not in demo.output()
     assert list(demo.state.glob("demo/redis/appendonlydir/*.aof"))
+
+
+def test_the_bill_shows_a_finished_call_that_was_repeated(model):
+    model.requests += [{"messages": [{"content": text}]} for text in ("cut", "cut", "twice", "twice")]
+    model.abandoned.append(model.requests[0])
+
+    assert bill(model).endswith("4 model calls: 3 finished, 1 cut off.\nPaid for twice: 1.")
 
 
 def test_a_provider_that_refuses_fails_the_demo_with_its_reason(tmp_path, model):

@@ -104,13 +104,13 @@ def test_calls_children_and_tokens_arrive_once_across_a_dropped_socket_and_a_rel
     assert answer(page) == TIDES["French"]
 
 
-def test_the_text_of_a_killed_attempt_is_taken_back(page, site, model):
+def test_a_killed_attempt_is_resumed_and_its_text_taken_back(page, site, model):
     def never_finish_the_answer(request):
-        answering = request["messages"][-1]["role"] == "tool"
+        answering = sum(each["role"] == "tool" for each in request["messages"]) == 2
         return Say("wrong " * 2000, token_delay=0.05) if answering else at_once(request)
 
     model.script = never_finish_the_answer
-    ask(page, "tides")
+    ask(page, "Brief me on tides, in French")
     pid = int(page.locator(".process").text_content().split()[-1])
     assert pid in [process.pid for process in site.started]
     page.locator("#answer:not(:empty)").wait_for()
@@ -118,8 +118,12 @@ def test_the_text_of_a_killed_attempt_is_taken_back(page, site, model):
     model.script = at_once
     os.kill(pid, signal.SIGKILL)
 
-    assert answer(page) == TIDES["English"]
+    assert answer(page) == TIDES["French"]
     expect(page.locator(".again")).to_contain_text("attempt 2")
+    expect(page.locator(".replayed")).to_have_count(2)
+    expect(page.locator(".again ~ .call .replayed")).to_have_text(["from the journal, not run again"] * 2)
+    expect(page.locator(".child .text")).to_have_text([TIDES["English"], TIDES["French"]])
+    assert len(model.requests) == 6 and model.requests[4] == model.requests[5]
 
 
 def test_markup_stays_text(page):

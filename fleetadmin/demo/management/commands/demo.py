@@ -5,10 +5,10 @@ from django.core.management import BaseCommand, CommandError
 
 from agentspaces_django import fleet
 from agentspaces_django.durations import seconds
-from agentspaces_django.testing import CeleryWorker
 
 from ...agents import EXAMPLE, Question
-from ...local import Interrupted, local_fleet
+from ...bill import bill
+from ...local import Interrupted, LocalFleet, local_fleet
 from ...takeover import Takeover
 from ...transcript import Transcript
 from ...views import QuestionSerializer
@@ -26,17 +26,17 @@ class Command(BaseCommand):
         if not given.is_valid():
             raise CommandError(f"The request is refused. {given.errors['text'][0]}")
         try:
-            with local_fleet("demo", self._report, fresh=True) as workers:
-                self._run(Question(**given.validated_data), workers, timeout)
+            with local_fleet("demo", self._report, fresh=True) as local:
+                self._run(Question(**given.validated_data), local, timeout)
         except Interrupted as stop:
             message = f"Stopped by {stop.signal.name}, with all that it had started."
             raise CommandError(message, returncode=128 + stop.signal) from None
         self._report("Stopped the workers and Redis.")
 
-    def _run(self, question: Question, workers: dict[str, CeleryWorker], timeout: float) -> None:
+    def _run(self, question: Question, local: LocalFleet, timeout: float) -> None:
         self._report(f"Request  {question.text}\n\n")
         transcript, task = Transcript(self.stdout), fleet.submit(question)
-        takeover = Takeover(task.id, workers, transcript)
+        takeover = Takeover(task.id, local.workers, transcript)
         try:
             for event in task.events(children=True, timeout=timeout):
                 transcript.show(event)
@@ -48,6 +48,8 @@ class Command(BaseCommand):
             self._report("\nThe task is done. It ended before a kill could interrupt it.")
         else:
             self._report("\nThe task is done, although its first worker was killed.")
+        if local.model:
+            self._report(bill(local.model))
 
     def _report(self, line: str) -> None:
         self.stdout.write(line)

@@ -76,7 +76,7 @@ export class Run {
   }
 
   #tool(frame) {
-    const { id, name, status } = frame.data;
+    const { id, name, status, replayed } = frame.data;
     const key = `${frame.task} ${id}`;
     if (status === "started") {
       const { step, line } = this.#addStep("call", frame);
@@ -86,7 +86,9 @@ export class Run {
       add(step, "code", "arguments quiet", frame.data.arguments).title = frame.data.arguments;
       mark(this.#calls.get(key), "running");
     } else if (this.#calls.has(key)) {
-      mark(this.#calls.get(key), status);
+      const chip = this.#calls.get(key);
+      mark(chip, status);
+      if (replayed) chip.before(add(chip.parentNode, "span", "replayed", "from the journal, not run again"));
       this.#calls.delete(key);
     }
   }
