@@ -35,6 +35,13 @@ class Reporter:
     def extend(self, claim: Claim, duration: float) -> None:
         self._renewals.add((claim, duration))
 
+    def confirm(self, take: Take, then: Callable[[], None]) -> None:
+        """Asks Redis whether the take holds, and ends it if not, before it calls `then`."""
+        if take.over:
+            then()
+        else:
+            self._renewals.add((take.claim, 0)).add_done_callback(lambda _: then())
+
     def stir(self, take: Take) -> None:
         """Notes that a take has events. Safe from any thread."""
         self._stirred.append(take)

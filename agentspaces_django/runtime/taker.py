@@ -33,7 +33,7 @@ class Taker:
         self._alarm = AWAITING.alarm()
         self._work_waits = True
         self._restricted = False
-        self.slots = Slots(handler.concurrency, self._on_free)
+        self.slots = Slots(handler.concurrency, self._on_free, ledger.reporter.confirm)
         self.claiming = False
         # While the process drains, "children" takes only what its own waiting handlers may depend on.
         self.intake = "all"
