@@ -5,7 +5,7 @@ READY := .venv/.installed
 # Another project's settings must not stand in for the site's or the tests'.
 unexport DJANGO_SETTINGS_MODULE
 
-.PHONY: demo serve test lint bench
+.PHONY: demo serve test lint bench chaos
 
 demo: $(READY)
 	@$(BIN)/python manage.py demo $(ARGS)
@@ -25,6 +25,9 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: $(READY)
+	$(BIN)/python -m chaos $(ARGS)
 
 $(READY): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name one: make PYTHON=python3.11")'

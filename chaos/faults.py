@@ -3,7 +3,7 @@
 import signal
 import time
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agentspaces_django import status
 from agentspaces_django.testing import RedisServer
@@ -55,15 +55,21 @@ def schedule(random: Random, count: int) -> list[Plan]:
     ]
 
 
+def targets(hosts: list[Host]) -> list[dict[str, Any]]:
+    """The processes that may be struck: none, unless a second worker is there to take over."""
+    nodes = {host.worker.node for host in hosts if host.available}
+    live = [each for each in status.processes() if each["node"] in nodes]
+    return live if len({each["node"] for each in live}) > 1 else []
+
+
 def strike(plan: Plan, hosts: list[Host], redis: RedisServer) -> Fault | None:
-    """Does nothing unless a victim holds work and another worker is there to take it over."""
-    by_node = {host.worker.node: host for host in hosts if host.available}
-    live = [each for each in status.processes() if each["node"] in by_node]
+    """Does nothing unless a victim holds work."""
+    live = targets(hosts)
     busy = sorted((each for each in live if each["takes"]), key=lambda each: (each["node"], each["pid"]))
-    if not busy or len({each["node"] for each in live}) < 2:
+    if not busy:
         return None
     chosen = busy[int(plan.choice * len(busy))]
-    host = by_node[chosen["node"]]
+    host = next(each for each in hosts if each.worker.node == chosen["node"])
     alone = plan.kind == KILL_CHILD or (plan.kind in (PAUSE, FREEZE) and not plan.whole)
     victims = [each for each in live if plan.kind == KILL_REDIS or each["node"] == chosen["node"]]
     victims, pid = ([chosen], chosen["pid"]) if alone else (victims, None)

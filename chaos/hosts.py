@@ -15,6 +15,9 @@ from .proxy import Proxy
 PROCESSES = 2
 SHUTDOWN_LIMIT = 60.0
 
+# Celery exits, with or without the fleet, if a pool process dies while the worker is still starting.
+FALSE_START = "Unrecoverable error: WorkerLostError('Could not start worker processes')"
+
 
 class Host:
     def __init__(self, log: Path, proxy: Proxy, conf: dict[str, Any]) -> None:
@@ -23,6 +26,7 @@ class Host:
         self.worker = CeleryWorker(log, name=log.stem, processes=PROCESSES, env=env)
         self.proxy = proxy
         self.problems: list[str] = []
+        self.false_starts = 0
         self._thaw_at: float | None = None
         self._terminated_at: float | None = None
 
@@ -59,7 +63,9 @@ class Host:
             self.worker.signal(signal.SIGCONT)
             self._thaw_at = None
         if (code := self.worker.process.poll()) is not None:
-            if not self._terminated_at:
+            if self.worker.output().count(FALSE_START) > self.false_starts:
+                self.false_starts += 1
+            elif not self._terminated_at:
                 self.problems.append(f"{self.worker.node} exited by itself, with status {code}")
             self.restart()
         elif self._terminated_at and now - self._terminated_at > SHUTDOWN_LIMIT:

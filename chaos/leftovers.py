@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from typing import cast
 
 from redis import Redis
 
@@ -21,7 +22,8 @@ _OF_LIVE_WORKERS = ("processes", "profiles")
 
 def survey(redis: Redis, *, workers_run: bool) -> tuple[Counter[str], list[str]]:
     """How many keys of each expected kind there are, and the names of all others."""
-    cards = {f"e:{deck.decode()}" for deck in redis.zrange(f"{PREFIX}decks", 0, -1)}
+    decks = cast(list[bytes], redis.zrange(f"{PREFIX}decks", 0, -1))
+    cards = {f"e:{deck.decode()}" for deck in decks}
     expected, others = Counter[str](), []
     for key in set(redis.scan_iter(count=5000)):
         name = key.decode().removeprefix(PREFIX)
@@ -31,7 +33,7 @@ def survey(redis: Redis, *, workers_run: bool) -> tuple[Counter[str], list[str]]
         )
         if name in cards:
             kind, expires = "the agents' cards", True
-        elif name.startswith("_kombu.binding."):
+        elif name.startswith("_kombu.binding"):
             kind = "Celery's bindings"
         elif workers_run and name in _OF_LIVE_WORKERS:
             kind = name

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from . import restarts
 from .audit import Findings
 from .faults import Fault
+from .hosts import Host
 from .trail import Mark
 
 EXAMPLES = 5
@@ -27,7 +28,7 @@ def _listed(counts: Counter[str]) -> str:
 
 
 def report(
-    findings: Findings, marks: list[Mark], faults: list[Fault], replies_lost: int, keys: Counter[str]
+    findings: Findings, marks: list[Mark], faults: list[Fault], hosts: list[Host], keys: Counter[str]
 ) -> str:
     began = [mark for mark in marks if mark.kind == "began"]
     kinds = Counter(fault.kind for fault in faults)
@@ -42,7 +43,8 @@ def report(
             ["Fault", "Times", "Takes that its victims held"],
             [[kind, n, sum(f.held for f in faults if f.kind == kind)] for kind, n in sorted(kinds.items())],
         ),
-        f"Replies lost: {replies_lost:,}. "
+        f"Replies lost: {sum(host.proxy.replies_lost for host in hosts):,}. "
+        f"Starts that Celery gave up, as a pool process was killed: {sum(h.false_starts for h in hosts)}. "
         f"Handlers raised: {_listed(Counter(mark.value for mark in marks if mark.kind == 'raised'))}.",
         _table(
             ["Calls", "To the model", "To tools and steps"],

@@ -12,7 +12,7 @@ from agentspaces_django.testing import RedisServer
 
 from . import audit, leftovers, trail
 from .caller import Caller, jobs
-from .faults import Fault, Plan, schedule, strike
+from .faults import Fault, Plan, schedule, strike, targets
 from .hosts import Host
 from .report import report
 
@@ -48,7 +48,6 @@ class Run:
         findings.add(
             audit.LOST, *(f"{job.name}: the run stalled before it was sent" for job in caller.unsent)
         )
-        caller.unsent.clear()
         self._wait_out_retention()
         for host in self._hosts:
             host.terminate()
@@ -62,14 +61,14 @@ class Run:
         audit.check_calls(findings, marks, self._faults)
         audit.check_keys(findings, marks)
         audit.check_results(findings, marks, caller.sent, caller.receipts)
-        replies_lost = sum(host.proxy.replies_lost for host in self._hosts)
-        return report(findings, marks, self._faults, replies_lost, keys), not any(
-            findings.violations.values()
-        )
+        return report(findings, marks, self._faults, self._hosts, keys), not any(findings.violations.values())
 
     def _inflict(self, plan: Plan, after_jobs: int) -> None:
         """Faults keep step with the jobs, so that there is work in flight for the last of them too."""
         caller = self._caller
+        # The jobs wait with it for workers to come back, and then start again in time to load them.
+        self._until(lambda: len(caller.sent) >= after_jobs - self._options.rate * 0.75)
+        self._until(lambda: bool(targets(self._hosts)), feed=False)
 
         def landed() -> bool:
             if fault := len(caller.sent) >= after_jobs and strike(plan, self._hosts, self._redis):
@@ -81,14 +80,14 @@ class Run:
         if len(self._faults) == before:
             self._findings.add(audit.IDLE, f"{plan.kind}: give the run more tasks for each fault")
 
-    def _until(self, condition: Callable[[], bool]) -> None:
+    def _until(self, condition: Callable[[], bool], *, feed: bool = True) -> None:
         while not condition() and time.monotonic() - self._caller.last_ending < PATIENCE:
-            self._tend()
+            self._tend(feed=feed)
 
-    def _tend(self) -> None:
+    def _tend(self, *, feed: bool = False) -> None:
         caller, now = self._caller, time.monotonic()
         self._next_job = max(self._next_job, now - 0.5)
-        while caller.unsent and len(caller.open) < MOST_OPEN and self._next_job <= now:
+        while feed and caller.unsent and len(caller.open) < MOST_OPEN and self._next_job <= now:
             caller.submit()
             self._next_job += 1 / self._options.rate
         caller.tend()

@@ -70,7 +70,8 @@ class Awaiting:
         with running(job.name) as run:
             value = run.handed("first", await fleet.astep(aact, "first", job.name))
             value = run.handed("chat", (await fleet.achat(**_chat(run, job, value))).text)
-            reply = await self.client.chat.completions.create(**_request(run, value), stream=job.stream_raw)
+            create: Any = self.client.chat.completions.create
+            reply = await create(**_request(run, value), stream=job.stream_raw)
             if job.stream_raw:
                 async with reply as chunks:
                     value = "".join([_relay(chunk) async for chunk in chunks])
