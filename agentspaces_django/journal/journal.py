@@ -17,6 +17,7 @@ from ..space.faces import Face
 from ..space.keyring import Keyring
 from ..space.lanes import Claim
 from . import values
+from .identity import Identity, Sightings
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,24 @@ class Journal:
         self._counts: dict[str, Iterator[int]] = {}
         self._given_back: defaultdict[str, list[int]] = defaultdict(list)
         self._used: set[str] = set()  # Only an earlier attempt answers, and only once.
-        # Model replies that nothing has followed from yet. An exception may be their fault, so it drops them.
-        self.unproven: set[str] = set()
+        self._sightings: Sightings = {}
+        # The keys of each model reply that nothing has followed from yet.
+        self._unproven: list[tuple[str, ...]] = []
+
+    def identity(self, *, timeless: bool = False) -> Identity:
+        return Identity(self._sightings, timeless=timeless)
+
+    def replied(self, *keys: str) -> None:
+        self._unproven.append(keys)
+
+    def moved_on(self) -> None:
+        """The handler has got past the replies so far, so an exception would not be their fault."""
+        self._unproven = []
+
+    def to_ask_afresh(self) -> tuple[str, ...]:
+        """After an exception. Of calls made side by side any may be at fault, but all are paid for."""
+        doubted = self._unproven if self._claim.attempt > 1 else self._unproven[-1:]
+        return tuple(key for keys in doubted for key in keys)
 
     def key(self, *parts: str | bytes) -> str:
         """A key that is the same on every attempt, and tells an outsider nothing."""
@@ -98,8 +115,6 @@ class Journal:
         except EntryRejected as error:
             raise Fail(f"{unreadable}, as {error}. {remedy}") from error
         try:
-            if data and values.may_query(data):
-                return await face.sync(values.unpack, data)
             return data and values.unpack(data)
         except values.CHANGED as error:
             raise Fail(f"{unreadable} by this code: {error!r}. {remedy}") from error

@@ -1,12 +1,14 @@
 """Python values as bytes, such that a later attempt gets back the same types. Nothing is pickled.
 
 It is MessagePack. Any other type is extension 1, which holds the array `[kind, class path, state]`.
+Extension 2 holds a value that was packed on its own.
 """
 
 import dataclasses
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -21,20 +23,25 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import msgpack
-from django.core.exceptions import ObjectDoesNotExist
 from django.db.models import Model
+from django.utils.functional import Promise
 from django.utils.safestring import SafeString
 from pydantic import AnyUrl, BaseModel
 
 from ..space.entries import MAX_BYTES
+from . import rows
+
+SCALARS = frozenset({type(None), bool, int, float, str, bytes})
+
+_inside: ContextVar[tuple[int, ...]] = ContextVar("agentspaces_packing", default=())
 
 
 class Unstorable(Exception):
     """Its message completes "... cannot be stored: "."""
 
 
-# What `unpack` raises when classes or rows are no longer as they were.
-CHANGED = (ImportError, AttributeError, LookupError, TypeError, ValueError, ObjectDoesNotExist)
+# What `unpack` raises when classes are no longer as they were.
+CHANGED = (ImportError, AttributeError, LookupError, TypeError, ValueError)
 
 
 class Kind(NamedTuple):
@@ -57,10 +64,23 @@ def _moment(cls: Any, state: Any) -> Any:
     return value.replace(tzinfo=ZoneInfo(zone) if zone else value.tzinfo, fold=fold)
 
 
-def _row_state(row: Model) -> Any:
-    if row.pk is None or row._state.adding:
-        raise Unstorable(f"it holds a {type(row).__name__} that is not in the database")
-    return [row._state.db, row.pk]
+def _storable(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Those that can be stored. Each is packed only once, however deep it lies."""
+    kept = {}
+    for name, value in attributes.items():
+        with suppress(Unstorable):
+            kept[name] = value if type(value) in SCALARS else msgpack.ExtType(2, pack(value))
+    return kept
+
+
+def row_state(row: Model) -> list[Any]:
+    return rows.state_of(row, _storable)
+
+
+def _default_dict_state(value: defaultdict[Any, Any]) -> Any:
+    if not isinstance(value.default_factory, type):
+        raise Unstorable("it holds a defaultdict whose factory is not a class")
+    return [_type_state(value.default_factory), dict(value)]
 
 
 def _type_state(hint: Any) -> list[Any]:
@@ -69,7 +89,7 @@ def _type_state(hint: Any) -> list[Any]:
     with suppress(ImportError, AttributeError, ValueError):
         if isinstance(origin, type) and origin is not UnionType and resolve_name(path_of(origin)) is origin:
             return [path_of(origin), *map(_type_state, get_args(hint))]
-    raise Unstorable
+    raise Unstorable(f"it refers to {hint!r}, which cannot be imported")
 
 
 def _parameterised(cls: Any, parameters: list[Any]) -> Any:
@@ -110,21 +130,24 @@ def _model(cls: Any, state: Any) -> Any:
 
 
 def _dataclass_state(value: Any) -> Any:
-    return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    return fields | _storable({k: v for k, v in getattr(value, "__dict__", {}).items() if k not in fields})
 
 
 def _dataclass(cls: Any, state: Any) -> Any:
     value = object.__new__(cls)
     for field in dataclasses.fields(cls):
         if field.name in state:
-            held = state[field.name]
-        elif field.default is not dataclasses.MISSING:
-            held = field.default
+            continue
+        if field.default is not dataclasses.MISSING:
+            state[field.name] = field.default
         elif field.default_factory is not dataclasses.MISSING:
-            held = field.default_factory()
+            state[field.name] = field.default_factory()
         else:
             raise TypeError(f"{cls.__name__}.{field.name} has no stored value and no default")
-        object.__setattr__(value, field.name, held)
+    for name, held in state.items():
+        if name in cls.__dataclass_fields__ or hasattr(value, "__dict__"):
+            object.__setattr__(value, name, held)
     return value
 
 
@@ -145,7 +168,7 @@ KINDS = {
     "duration": Kind(
         _among(timedelta), lambda v: [v.days, v.seconds, v.microseconds], lambda cls, s: cls(*s)
     ),
-    "row": Kind(_among(Model), _row_state, lambda cls, s: cls._base_manager.using(s[0]).get(pk=s[1])),
+    "row": Kind(_among(Model), row_state, rows.rebuild),
     "model": Kind(_among(BaseModel), _model_state, _model),
     "dataclass": Kind(dataclasses.is_dataclass, _dataclass_state, _dataclass),
     "named": Kind(
@@ -155,6 +178,9 @@ KINDS = {
     ),
     "tuple": Kind(lambda cls: cls is tuple, list, _construct),
     "set": Kind(lambda cls: cls in (set, frozenset), list, _construct),
+    "defaults": Kind(
+        lambda cls: cls is defaultdict, _default_dict_state, lambda cls, s: cls(resolve_name(s[0][0]), s[1])
+    ),
     "mapping": Kind(lambda cls: cls in (OrderedDict, Counter), dict, _construct),
 }
 
@@ -177,8 +203,14 @@ def _class(kind: str, path: str) -> type:
     return cls
 
 
-def _extension(value: object) -> msgpack.ExtType:
+def _extension(value: object) -> Any:
     cls: type = type(value)
+    if isinstance(value, Promise):  # Such as gettext_lazy gives.
+        return str.__str__(str(value))
+    if cls.__module__.startswith("rest_framework.") and isinstance(
+        value, dict | list
+    ):  # A serializer's data.
+        return dict(value) if isinstance(value, dict) else list(value)
     kind, path = kind_of(cls), path_of(cls)
     if kind is None:
         raise Unstorable(f"it holds a {cls.__qualname__}")
@@ -186,7 +218,13 @@ def _extension(value: object) -> msgpack.ExtType:
         _class(kind, path)
     except (ImportError, AttributeError, TypeError, ValueError):
         raise Unstorable(f"the class {cls.__name__} must be defined at the top of a module") from None
-    return msgpack.ExtType(1, pack([kind, path, KINDS[kind].state(value)]))
+    if id(value) in (inside := _inside.get()):
+        raise Unstorable("it contains itself")
+    before = _inside.set((*inside, id(value)))
+    try:
+        return msgpack.ExtType(1, pack([kind, path, KINDS[kind].state(value)]))
+    finally:
+        _inside.reset(before)
 
 
 def pack(value: object) -> bytes:
@@ -202,14 +240,11 @@ def pack(value: object) -> bytes:
 
 
 def _rebuilt(code: int, data: bytes) -> Any:
+    if code == 2:
+        return unpack(data)
     kind, path, state = unpack(data)
     return KINDS[kind].rebuild(_class(kind, path), state)
 
 
 def unpack(data: bytes) -> Any:
-    """A model instance is read afresh from the database, so that saving it undoes no later change."""
     return msgpack.unpackb(data, ext_hook=_rebuilt, strict_map_key=False, unicode_errors="surrogatepass")
-
-
-def may_query(data: bytes) -> bool:
-    return b"\x93\xa3row" in data

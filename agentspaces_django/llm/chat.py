@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
+from django.utils.functional import Promise
 from pydantic import BaseModel, ValidationError
 
 from ..conf import settings
@@ -41,6 +42,8 @@ class Reply:
 
 
 def _messages(prompt: Prompt, system: str | None) -> list[Message]:
+    prompt = str(prompt) if isinstance(prompt, Promise) else prompt
+    system = str(system) if isinstance(system, Promise) else system
     given: list[Any] = [{"role": "user", "content": prompt}]
     if not isinstance(prompt, str):
         given = list(prompt) if isinstance(prompt, Iterable) else []
@@ -104,7 +107,7 @@ class Chat:
         self._chain: Chain | None = None
         if take := running.get():
             named = f"{conversation.owner}\0{conversation.id}" if conversation else None
-            self._chain = Chain(take, self._request, self._toolbox.identity(), named)
+            self._chain = Chain(take, self._request, self._toolbox.identify, named)
 
     async def run(self, face: Face) -> Reply:
         try:
@@ -168,7 +171,14 @@ class Chat:
                 self._text.add(turn.text)
             return turn, await self._toolbox.current(face, resumed=True)
         offered = await self._toolbox.current(face)
-        turn = await ask(face, _with_tools(self._request, offered), self._text.add if self._streams else None)
+        try:
+            turn = await ask(
+                face, _with_tools(self._request, offered), self._text.add if self._streams else None
+            )
+        except Exception:
+            if take := running.get():
+                take.journal.moved_on()  # No other call's reply is at fault.
+            raise
         if self._chain:
             await self._chain.record(face, turn)
         return turn, offered

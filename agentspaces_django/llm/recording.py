@@ -73,7 +73,7 @@ class Recording:
         self._request = request
         self._place = take.journal.place("request", provider, request.url.raw_path, _essence(request.content))
         self.chunks: list[bytes] = []
-        take.journal.unproven.clear()
+        take.journal.moved_on()
 
     @classmethod
     def of(cls, provider: str, request: httpx2.Request) -> Self | None:
@@ -88,12 +88,13 @@ class Recording:
         found = await self._take.journal.recall(face, self._place.key, "a model's reply")
         if not found:
             return None
-        self._take.journal.unproven.add(self._place.key)
+        self._take.journal.replied(self._place.key)
         self._take.lease.touch()
         headers, body = found
         return httpx2.Response(200, headers=headers, stream=httpx2.ByteStream(zlib.decompress(body)))
 
     def give_up(self) -> None:
+        self._take.journal.moved_on()  # No other call's reply is at fault.
         self._place.give_back()
 
     async def finish(self, face: Face, upstream: httpx2.Response, *, read_to_end: bool) -> None:
@@ -109,5 +110,5 @@ class Recording:
         if not packed:
             self.give_up()
             return
-        self._take.journal.unproven.add(self._place.key)
+        self._take.journal.replied(self._place.key)
         await steps.record(face, self._take, "model", self._request.url.path, {self._place.key: packed})

@@ -8,12 +8,13 @@ chat that held its position before, as far as that chain called tools.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import astuple
 from typing import Any
 
 from pydantic import BaseModel
 
+from ..journal.identity import Identity
 from ..journal.journal import Place
 from ..journal.values import pack
 from ..runtime import steps, transactions
@@ -25,6 +26,10 @@ _WHAT = "a model's reply"
 
 # These do not bear on the reply.
 _INCIDENTAL = frozenset({"timeout", "extra_headers", "metadata", "prompt_cache_key", "stream_options"})
+
+# What a prompt may hold that is new on every attempt.
+_TIME = re.compile(r"\d(?:\d{3}-\d\d-\d\d[T ]\d)?\d?:\d\d[\d:.]*|1\d{9,18}(?:\.\d+)?")
+_RANDOM = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|\.\d{6,}|[Aa]ttempt:? #?\d+")
 
 
 def _plain(value: object) -> Any:
@@ -52,15 +57,19 @@ def _names(prompt: str, value: str) -> bool:
 
 class Chain:
     def __init__(
-        self, take: Take, request: dict[str, Any], tools: list[Any], conversation: str | None
+        self,
+        take: Take,
+        request: dict[str, Any],
+        tools: Callable[[Identity], list[Any]],
+        conversation: str | None,
     ) -> None:
         """`tools` identifies what was given as `tools=`."""
         self._take, self._journal = take, take.journal
-        self._model, self._has_tools = str(request["model"]), bool(tools)
+        exact, timeless = (tools(self._journal.identity(timeless=each)) for each in (False, True))
+        self._model, self._has_tools = str(request["model"]), bool(exact)
         self._prompt = json.dumps({k: v for k, v in request.items() if k not in _INCIDENTAL}, default=_plain)
-        setting = pack([tools, conversation])
-        self._own = self._journal.place("chat", setting, self._prompt)
-        self.position = self._journal.place("position", setting)
+        self._own = self._journal.place("chat", pack([exact, conversation]), self._prompt)
+        self.position = self._journal.place("position", pack([timeless, conversation]))
         self._finished = self._journal.key(self.position.key, "finished")
         self._start = self._key = self._own.key
         self._arguments: list[str] = []
@@ -78,7 +87,7 @@ class Chain:
     async def recall(self, face: Face, messages: list[Message]) -> Turn | None:
         """The reply that an earlier attempt got after these messages."""
         self._take.check()
-        self._journal.unproven.clear()
+        self._journal.moved_on()
         first, seen, self._seen = self._seen is None, self._seen, len(messages)
         if not first:
             self._key = self._journal.key(self._key, json.dumps(list(map(_said, messages[seen:]))))
@@ -99,7 +108,7 @@ class Chain:
             self._key: pack([self._own.key, turn.message, turn.finish_reason, list(astuple(turn.usage))])
         }
         if "tool_calls" not in turn.message and self._arguments:
-            packed[self._finished] = pack([self._start, self._subjects()])
+            packed[self._finished] = pack([self._start, self._gist(), self._subjects()])
         elif "tool_calls" in turn.message and self._key == self._start:
             packed[self.position.key] = pack([self._start])
         await steps.record(face, self._take, "model", self._model, packed)
@@ -109,9 +118,12 @@ class Chain:
         return Place(self._journal.key(self._key, json.dumps([index, call["function"]])), lambda: None)
 
     def _note(self, turn: Turn) -> Turn:
-        self._journal.unproven.update((self._key, self._finished))
+        self._journal.replied(self._key, self._finished)
         self._arguments += [each["function"]["arguments"] for each in turn.message.get("tool_calls", ())]
         return turn
+
+    def _gist(self) -> str:
+        return self._journal.key(_RANDOM.sub("", _TIME.sub("", self._prompt)))
 
     def _subjects(self) -> list[str]:
         """What the tools were given out of the prompt, such as the number of an order."""
@@ -121,7 +133,9 @@ class Chain:
                 given.update(_values(json.loads(arguments)))
             except (ValueError, RecursionError):
                 continue
-        return [value for value in sorted(given)[:100] if _names(self._prompt, value)]
+        return [
+            value for value in sorted(given)[:100] if _names(self._prompt, value) and not _TIME.search(value)
+        ]
 
     async def _predecessor(self, face: Face) -> str | None:
         found = self._has_tools and await self._journal.recall(face, self.position.key, _WHAT)
@@ -129,10 +143,8 @@ class Chain:
             return None
         finished = await self._journal.recall(face, self._finished, _WHAT)
         # A finished chat about something else is another piece of work, which this attempt has skipped.
-        if (
-            finished
-            and finished[0] == found[0]
-            and not all(_names(self._prompt, each) for each in finished[1])
-        ):
-            return None
+        if finished and finished[0] == found[0]:
+            _, gist, subjects = finished
+            if gist != self._gist() or not all(_names(self._prompt, each) for each in subjects):
+                return None
         return str(found[0])

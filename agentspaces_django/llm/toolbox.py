@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, cast
 
 from ..exceptions import InvalidInput
-from ..journal.identity import of_tool
+from ..journal.identity import Identity
 from ..journal.journal import Place
 from ..runtime import transactions
 from ..runtime.invoking import closing_connections
@@ -34,9 +34,9 @@ class Toolbox:
         self._sets = [each for each in given if isinstance(each, ToolSet)]
         self._functions = [FunctionTool(each) for each in given if not isinstance(each, ToolSet)]
 
-    def identity(self) -> list[Any]:
+    def identify(self, identity: Identity) -> list[Any]:
         return [
-            *(of_tool(each.function) for each in self._functions),
+            *(each.identify(identity) for each in self._functions),
             *(each.identity() for each in self._sets),
         ]
 

@@ -99,7 +99,7 @@ class Attempt:
             except InvalidInput as bad_delay:
                 error = bad_delay
         signals.take_failed.send_robust(Take, take=take, error=error)
-        trace, forget = "".join(traceback.format_exception(error)), tuple(take.journal.unproven)
+        trace, forget = "".join(traceback.format_exception(error)), take.journal.to_ask_afresh()
         if isinstance(error, Fail):
             logger.warning("%r failed for good: %s", take, error.reason)
             return Release(

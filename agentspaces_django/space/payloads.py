@@ -13,9 +13,15 @@ def has_surrogate(payload: bytes) -> bool:
     return bool(_SURROGATE.search(payload))
 
 
+def _text_of_lazy(value: object) -> str:
+    if type(value).__name__ != "__proxy__":  # What Django's gettext_lazy gives.
+        raise ValueError(f"it holds a {type(value).__qualname__}")
+    return str(value)
+
+
 def dump(value: object) -> bytes:
     try:
-        return to_json(value)
+        return to_json(value, fallback=_text_of_lazy)
     except ValueError as error:
         if "surrogates not allowed" not in str(error):
             raise

@@ -83,7 +83,7 @@ def draft(encoded: Encoded, space: str, options: Options, *, owed: bool) -> Draf
         said = [owed, space, header.type, header.to, header.owner, sorted(tags.items())]
         entry_id, made.unsent = take.journal.place("entry", json.dumps(said), encoded.payload)
         made.header = header._replace(id=entry_id)
-        take.journal.unproven.clear()
+        take.journal.moved_on()
     return made
 
 

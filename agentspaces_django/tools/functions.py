@@ -7,10 +7,12 @@ from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Annotated, Any
 
+from django.utils.functional import Promise
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_json
 
 from ..exceptions import Fail, InvalidInput, ToolError
+from ..journal.identity import Identity
 from ..runtime.invoking import invoke
 from ..space.entries import describe, encode_value
 from ..space.faces import Face
@@ -67,7 +69,7 @@ class FunctionTool(Tool):
                 f"{self.name!r} cannot name a tool. Use up to 64 ASCII letters, digits, _ and -."
             )
         self.description = inspect.getdoc(inner) or ""
-        self.function = function
+        self._function = function
         self._parameters = [
             each
             for each in inspect.signature(function).parameters.values()
@@ -85,6 +87,9 @@ class FunctionTool(Tool):
                 f"The parameters of tool {self.name} cannot be given as JSON: {error}"
             ) from None
 
+    def identify(self, identity: Identity) -> Any:
+        return identity.of_tool(self._function)
+
     async def run(self, face: Face, arguments: dict[str, Any]) -> str:
         try:
             parsed = self._model.model_validate_json(to_json(arguments))
@@ -92,13 +97,13 @@ class FunctionTool(Tool):
             raise ToolError(f"The arguments of {self.name} are not valid: {describe(error)}") from None
         values = list(zip(self._parameters, vars(parsed).values(), strict=True))
         call = partial(
-            self.function,
+            self._function,
             *(value for each, value in values if each.kind is each.POSITIONAL_ONLY),
             **{each.name: value for each, value in values if each.kind is not each.POSITIONAL_ONLY},
         )
         result = await invoke(face, call)
-        if isinstance(result, str):
-            return result.encode(errors="replace").decode()
+        if isinstance(result, str | Promise):
+            return str(result).encode(errors="replace").decode()
         try:
             return encode_value(result, f"The result of tool {self.name}").decode()
         except InvalidInput as error:

@@ -21,6 +21,7 @@ from ..exceptions import (
     ToolError,
     choices,
 )
+from ..journal.identity import Identity
 from ..journal.journal import Place
 from ..runtime import steps
 from ..runtime.take import running
@@ -43,6 +44,10 @@ class Tool(ABC):
     def definition(self) -> dict[str, Any]:
         function = {"name": self.name, "description": self.description, "parameters": self.parameters}
         return {"type": "function", "function": function}
+
+    def identify(self, identity: Identity) -> Any:
+        """Plain data that tells this tool from others, and is the same in every process."""
+        return self.name
 
     @abstractmethod
     async def run(self, face: Face, arguments: dict[str, Any]) -> str:
@@ -87,9 +92,12 @@ async def run_tool(
     take = running.get()
     if take is None:
         return ToolResult(*await work())
-    take.journal.unproven.clear()
+    take.journal.moved_on()
     place = place or take.journal.place("tool", json.dumps([name, arguments], default=str))
-    (content, ok), replayed = await steps.once(face, take, place, "tool", name, work)
+    identity = take.journal.identity()
+    if name in tools:
+        tools[name].identify(identity)
+    (content, ok), replayed = await steps.once(face, take, place, "tool", name, work, identity.rows)
     return ToolResult(content, ok, replayed)
 
 

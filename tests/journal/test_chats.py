@@ -12,7 +12,7 @@ from agentspaces_django import Retry, current_take, fleet
 from agentspaces_django.exceptions import ModelError, TaskFailed
 from agentspaces_django.testing import Call, HttpError, Say
 from tests.journal.conftest import crash
-from tests.support import text_of
+from tests.support import text_of, until
 
 
 def told(request):
@@ -147,6 +147,77 @@ def test_a_loop_that_skips_finished_work_does_not_inherit_its_calls(handle, mode
 
     handle(work).result(20)
     assert (pending, len(model.requests)) == ([], 4)
+
+
+@pytest.mark.parametrize("bound", [False, True])
+def test_nor_does_it_when_the_tools_are_given_only_free_text(handle, model, bound):
+    model.script = lambda request: "Done" if told(request) else Call("send", {"text": "Dear customer"})
+    sent = []
+
+    def send(order: dict, text: str) -> None:
+        sent.append(current_take().attempt)
+
+    async def work(step, chat):
+        n = 16 + current_take().attempt
+        await chat(f"Answer order {'' if bound else n}", tools=[partial(send, {"id": n if bound else 0})])
+        crash()
+
+    handle(work).result(20)
+    assert sent == [1, 2]
+
+
+def test_a_tool_that_captures_the_time_is_not_repeated(handle, model):
+    model.script = lambda request: "Done" if told(request) else Call("refund")
+    refunds = []
+
+    async def work(step, chat):
+        now = datetime.now()
+
+        def refund() -> None:
+            refunds.append(now)
+
+        await chat("Refund", tools=[refund])
+        crash()
+
+    handle(work).result(20)
+    assert len(refunds) == 1
+
+
+def test_one_failing_call_among_many_does_not_cost_the_others(in_handler, model):
+    answered = []
+
+    async def ask(prompt):
+        answered.append(await fleet.achat(prompt))
+
+    def script(request):
+        if request["messages"][0]["content"] != "bad":
+            return "Fine"
+        until(lambda: len(answered) == 8 * (len(model.requests) - 8) > 0)
+        return HttpError(400)
+
+    model.script = script
+
+    async def work():
+        await asyncio.gather(*map(ask, [*"12345678", "bad"]), return_exceptions=True)
+        raise Retry(after=0)
+
+    with pytest.raises(TaskFailed):
+        in_handler(work).result(20)
+    assert len(model.requests) == 8 + 3
+
+
+def test_one_bad_reply_among_many_cannot_fail_every_attempt(in_handler, model):
+    model.reply("bad")
+    model.script = lambda request: Say("1", delay=0.1)
+
+    async def work():
+        replies = await asyncio.gather(*(fleet.achat(str(n)) for n in range(4)))
+        with suppress(ValueError):
+            return sum(int(each.text) for each in replies)
+        raise Retry(after=0)
+
+    assert in_handler(work).result(20) == 4
+    assert len(model.requests) <= 4 + 1 + 4
 
 
 def test_tools_bound_to_different_things_do_not_share_results(handle, model):

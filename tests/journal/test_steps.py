@@ -8,10 +8,14 @@ from uuid import uuid4
 import pytest
 from django.contrib.auth import get_user_model
 from django.db import transaction
+from django.db.models import Value
+from django.utils.translation import gettext_lazy
 from pydantic import BaseModel
 
 from agentspaces_django import Retry, agent, current_take, fleet, take
 from agentspaces_django.exceptions import InvalidInput, LeaseLost, TaskFailed
+from agentspaces_django.models import Token
+from agentspaces_django.testing import Call
 from tests.journal.conftest import crash
 from tests.support import text_of, until
 
@@ -223,18 +227,131 @@ def test_a_step_that_was_rolled_back_and_then_committed_is_not_repeated(in_handl
     assert [in_handler(work).result(20)] == [each.username for each in users(name)]
 
 
-def test_a_model_instance_comes_back_as_it_now_is(handle):
+def test_a_step_that_committed_is_done_though_an_earlier_hook_raised(in_handler):
+    name = uuid4().hex
+
+    def work():
+        with transaction.atomic():
+            transaction.on_commit(lambda: 1 / (current_take().attempt - 1))
+            fleet.step(create_user, name)
+
+    in_handler(work).result(20)
+    assert users(name).count() == 1
+
+
+@pytest.mark.parametrize("made", ["by the step", "by the handler"])
+def test_a_model_instance_is_as_the_skipped_steps_left_it(handle, made):
+    name, seen, told = uuid4().hex, [], []
+
     def promote(user):
         user.is_staff = True
         user.save()
 
-    async def work(step, chat):
-        user = await step(create_user, "someone")
-        await step(promote, user)
-        crash()
-        return user.is_staff
+    def shout(user):
+        user.first_name = "LOUD"
 
-    assert handle(work).result(20) is True
+    async def work(step, chat):
+        if made == "by the step":
+            user = await step(create_user, name)
+        else:
+            await step((user := get_user_model()(username=name)).save)
+        await step(told.append, user.is_staff)
+        await step(promote, user)
+        await step(lambda: shout(user))
+        seen.append((user.pk, user.is_staff, user.first_name))
+        crash()
+        await step(user.save)
+
+    handle(work).result(20)
+    assert seen == [users(name).values_list("pk", "is_staff", "first_name").get()] * 2
+    assert seen[0][1:] == (True, "LOUD") and told == [False]
+
+
+def test_an_instance_keeps_its_annotations_and_relations_though_its_row_is_gone(handle, user):
+    Token.objects.create(user=user, digest=uuid4().hex)
+
+    async def work(step, chat):
+        token = await step(Token.objects.select_related("user").annotate(one=Value(1)).get, user=user)
+        await step(token.delete)
+        crash()
+        return [token.pk, token.one, token.user.username]
+
+    assert handle(work).result(20) == [None, 1, user.username]
+
+
+charged = []
+
+
+class Bill(BaseModel):
+    n: int
+
+    def charge(self):
+        charged.append(self.n)
+        return self.n
+
+
+def decorated(n):
+    @transaction.atomic
+    def charge():
+        return Bill(n=n).charge()
+
+    return charge
+
+
+FORMS = {
+    "a method": lambda n: Bill(n=n).charge,
+    "a captured model": lambda n: (bill := Bill(n=n)) and (lambda: bill.charge()),
+    "a captured dict": lambda n: (bill := {"n": n}) and (lambda: Bill(**bill).charge()),
+    "a captured list": lambda n: (ns := [n]) and (lambda: Bill(n=ns[0]).charge()),
+    "a captured function": lambda n: (inner := decorated(n)) and (lambda: inner()),
+    "a decorated function": decorated,
+    "a queryset": lambda n: (
+        (rows := Token.objects.filter(pk=-n)) is None
+        or (lambda: Bill(n=-rows.query.where.children[0].rhs).charge())
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_loop_that_skips_finished_work_gets_no_other_items_result(in_handler, form):
+    charged.clear()
+
+    def work():
+        results = []
+        for n in (1, 2, 3)[current_take().attempt - 1 :]:
+            results.append(fleet.step(FORMS[form](n)))
+            if n == 2:
+                crash()
+        return results
+
+    assert in_handler(work).result(20) == [2, 3]
+    assert charged == [1, 2, 3]
+
+
+def test_steps_that_change_a_captured_model_are_not_repeated(in_handler, effect):
+    def work():
+        bill = Bill(n=0)
+        for _ in range(3):
+            fleet.step(lambda: effect(setattr(bill, "n", bill.n + 1)))
+        crash()
+
+    in_handler(work).result(20)
+    assert len(effect.runs) == 3
+
+
+def test_lazy_text_is_text(in_handler, model):
+    model.reply(Call("greet"), Call("greet", {"nested": True}), "Done")
+
+    def greet(nested: bool = False):
+        return [gettext_lazy("Hello")] if nested else gettext_lazy("Hello")
+
+    def work():
+        reply = fleet.chat(gettext_lazy("Greet"), system=gettext_lazy("Be kind"), tools=[greet])
+        kept = fleet.step(list, [gettext_lazy("Hello")])
+        crash()
+        return kept + [each["content"] for each in reply.messages if each["content"]]
+
+    assert in_handler(work).result(20) == ["Hello", "Be kind", "Greet", "Hello", '["Hello"]', "Done"]
 
 
 def test_a_result_that_cannot_be_stored_fails_the_task_at_once(handle, effect):

@@ -12,12 +12,15 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from django.contrib.auth import get_user_model
+from django.db.models import Prefetch
 from django.utils.safestring import mark_safe
 from openai.types.chat import ChatCompletion
 from pydantic import BaseModel, Field, HttpUrl, RootModel, field_validator
+from rest_framework.utils.serializer_helpers import ReturnDict, ReturnList
 
 from agentspaces_django import fleet
 from agentspaces_django.journal.values import Unstorable, pack, unpack
+from agentspaces_django.models import Token
 from agentspaces_django.testing import Call, Say, replies
 
 T = TypeVar("T")
@@ -66,7 +69,7 @@ VALUES = [
     [uuid4(), Decimal("0.10"), Path("/a/b"), ip_address("::1"), 1 + 2j],
     mark_safe("<b>"),
     [Colour.RED, Access.READ | Access.WRITE, fleet.Status.DONE],
-    [OrderedDict(b=1, a=2), Counter("aab")],
+    [OrderedDict(b=1, a=2), Counter("aab"), defaultdict(list, a=[1])],
     Point(1, (2,)),
     Box(Box({1})),
     Page(items=[Box(1)], href="https://example.org/a", anything=date.today(), doubled=2, more=(1,)),
@@ -90,6 +93,33 @@ def test_a_generic_model_comes_back_equal_whatever_its_parameter(parameter):
     assert unpack(pack(Page[parameter](items=[1]))) == Page[parameter](items=[1])
 
 
+@dataclass
+class Rectangle:
+    side: int
+
+    def __post_init__(self):
+        self.area = self.side**2
+
+
+def test_a_dataclass_keeps_what_it_worked_out():
+    assert unpack(pack(Rectangle(3))).area == 9
+
+
+def test_a_serializers_data_is_plain_data():
+    assert unpack(pack(ReturnList([ReturnDict(a=1, serializer=None)], serializer=None))) == [{"a": 1}]
+
+
+def test_instances_that_refer_to_each_other_are_stored_once(user):
+    Token.objects.bulk_create(Token(user=user, digest=uuid4().hex) for _ in range(30))
+    tokens = Prefetch("agentspaces_tokens", to_attr="tokens")
+    user = get_user_model().objects.prefetch_related(tokens).get(pk=user.pk)
+
+    again = unpack(pack(user))
+
+    assert again.tokens == user.tokens and again.tokens[0].user == user
+    assert len(pack(user)) < 30 * 500
+
+
 def local_model():
     class Local(BaseModel):
         pass
@@ -107,9 +137,8 @@ def loop():
     ("make", "reason"),
     [
         (lambda: iter([]), "holds a list_iterator"),
-        (lambda: defaultdict(list), "holds a defaultdict"),
+        (lambda: defaultdict(lambda: 1), "holds a defaultdict"),
         (lambda: get_user_model().objects.all(), "holds a QuerySet"),
-        (lambda: get_user_model()(), "not in the database"),
         (lambda: Box(len), "holds a builtin_function"),
         (local_model, "Local must be defined at the top of a module"),
         (loop, "contains itself"),
