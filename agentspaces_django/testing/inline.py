@@ -160,7 +160,7 @@ class FleetTest:
             Counter(id(each.handler) for each in [*self._running.values()]),
         )
         handlers = [(agent, handler) for agent in registry().deployed() for handler in agent.handlers]
-        # A handler that waits runs the next on top of its own stack. So what it may be waiting for goes first.
+        # A handler that waits runs the next on top of its own stack. So what it may wait for goes first.
         handlers.sort(key=lambda each: waiting[id(each[1])])
         for nested in (True, False) if waiting else (False,):
             for agent, handler in handlers:

@@ -90,7 +90,7 @@ def test_a_resolver_names_conversations(memory, talker):
 
 
 def test_false_neither_reads_nor_adds(in_handler, shown):
-    task = in_handler(lambda: [fleet.chat("a").text, fleet.chat("aside", conversation=False).text] and None)
+    task = in_handler(lambda: [fleet.chat("a").text, fleet.chat("aside", conversation=False).text][1])
     task.result(10)
     assert (shown(), stored(task.id)) == (["aside"], ["a", "re: a"])
 
@@ -195,6 +195,21 @@ def test_each_turn_lands_once_across_attempts(stamped, journal, configure, in_ha
     assert [each[0] for each in stored("c")[::2]] == ["a", "b", "a"]
     assert {len(each["messages"]) for each in model.requests} == {1, 3, 5}  # None saw its own earlier try.
     assert len(model.requests[-1]["messages"]) == 5
+
+
+def test_a_step_keeps_a_turn_apart_from_that_of_an_item_which_a_retry_skips(in_handler):
+    left = ["a", "b"]
+
+    def discuss(item):
+        return fleet.chat(item, conversation="c").text
+
+    def work():
+        fleet.step(discuss, left.pop(0))
+        if left:
+            raise Retry(after=0)
+
+    in_handler(work).result(10)
+    assert stored("c")[::2] == ["a", "b"]
 
 
 def test_a_turn_lands_once_when_its_worker_is_lost(run, model):

@@ -63,12 +63,14 @@ def test_a_users_tests_pass_quietly_and_leave_nothing_running(project, proxy):
     project.makepyfile(
         test_testing_page="\n\n".join(examples("testing.md")),
         test_memory_page=f"""
+from unittest.mock import Mock
 from agentspaces_django import fleet
 def test_examples(fleet_test, settings, admin_user):
     user = admin_user
     fleet_test.model.reply("Hello, Ada.", "Ada.")
     {body}
     assert len(fleet_test.model.requests[1]["messages"]) == 3
+    assert PerTenant().resolve("c", Mock(tags=dict(tenant="t"))) == "t/c"
 """,
     )
     result = project.runpytest_subprocess(
