@@ -15,7 +15,7 @@ _GROUP = {
     "decks": ("decks", False),  # The list of deployments' agent cards.
     "lanes:*": ("lanes:.*", True),  # Which handlers want a type.
     "chore:*": ("chore:.*", True),  # Whose turn the housekeeping is.
-    "bell:*": ("bell:.*", True),  # Who wants waking. They last two minutes.
+    "bell:topic:*": ("bell:topic:.*", True),  # Which processes to wake for a type's next entry.
 }
 _OF_LIVE_WORKERS = ("processes", "profiles")
 

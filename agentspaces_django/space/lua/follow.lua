@@ -9,7 +9,12 @@ while size < BUDGET and #events < 512 do
     size = size + #event
   end
   if #page < 32 then
-    if args.waiter then arm('events:' .. args.tree, args.waiter) end
+    if args.waiter then
+      arm('events:' .. args.tree, args.waiter)
+      -- The bell of a finished tree may never ring, and must not outlast its log.
+      local left = call('PTTL', key.events .. args.tree)
+      if left > 0 then call('PEXPIRE', key.bell .. 'events:' .. args.tree, int(left), 'LT') end
+    end
     return {0, events}
   end
 end
