@@ -165,6 +165,17 @@ class SpaceAndModel(RuleBasedStateMachine):
 
         self.as_holder(pick, release, effect)
 
+    @rule(fresh=st.booleans())
+    def fail_with_a_journal_and_retry(self, fresh):
+        """Chance would seldom put these in this order."""
+        if entry := self.expect_take((None, None), "10m"):
+            claim, entry.journal["a"] = entry.holder._claim, b"kept"
+            block(self.store.journals.write(claim, {"a": b"kept"}))
+            assert block(takes.release(self.store, [takes.Release(claim, "fail")])) == ["ok"]
+            self.settled.add(entry.holder)
+            entry.spend(last=True)
+            assert fleet.task(entry.id).retry(fresh=fresh) and self.model.retry(entry, fresh)
+
     @with_holders
     @rule(pick=picks, outputs=st.lists(contents, max_size=2))
     def complete(self, pick, outputs):
