@@ -30,6 +30,7 @@ from ..runtime.take import running
 from ..space.faces import AWAITING, Face
 from ..space.filters import Schema
 from ..space.hub import hub
+from ..space.store import Draft
 from ..tasks import sending, waiting
 from .tool import LEGAL_NAME, Tool, ToolSet, object_schema
 
@@ -62,8 +63,11 @@ class AgentTool(Tool):
         take, timeout = running.get(), self._timeout or settings().tools.timeout
         options: sending.Options = {"to": agent, "owner": self._owner}
         try:
-            draft = sending.draft(Encoded(skill.type, payload, {}), skill.space, options, owed=True)
-            draft.quota = settings().limits.tree_calls if take else None
+            draft = await _draft(face, Encoded(skill.type, payload, {}), skill.space, options)
+        except NotPermitted as error:
+            raise ToolError(str(error)) from None
+        draft.quota = settings().limits.tree_calls if take else None
+        try:
             return (await waiting.call(face, draft, timeout)).json().decode()
         except (TaskTimeout, asyncio.CancelledError) as error:
             # No one is left to read its answer, unless the next attempt comes for it.
@@ -77,6 +81,17 @@ class AgentTool(Tool):
             raise ToolError(f"{agent} failed: {error.reason}") from None
         except (TaskError, NotPermitted) as error:
             raise ToolError(str(error)) from None
+
+
+async def _draft(face: Face, encoded: Encoded, space: str, options: sending.Options) -> Draft:
+    """A timeout that raises leaves a cancelled child and no result. A later attempt must not rejoin that."""
+    take = running.get()
+    may_have_raised = take and take.claim.journaled and settings().tools.on_timeout == "raise"
+    while True:
+        draft = sending.draft(encoded, space, options, owed=True)
+        [record] = await (await connect(face)).poll([draft.header.id]) if may_have_raised else [None]
+        if not record or record.state != "cancelled":
+            return draft
 
 
 def _wrap(schema: Schema) -> Schema:

@@ -1,5 +1,6 @@
 """Agents that call agents: the limits of a tree, and slots."""
 
+import asyncio
 import json
 
 import pytest
@@ -103,6 +104,31 @@ def test_a_fresh_retry_has_its_calls_again(configure, run, model):
             task.retry(fresh=True)
 
     assert said == ['"Worked"'] * 2
+
+
+def test_after_a_tool_timeout_that_raises_the_next_attempt_calls_the_agent_anew(configure, run, model):
+    configure(TOOLS={"ON_TIMEOUT": "raise", "TIMEOUT": 1})
+    attempts = []
+
+    @agent
+    class Boss:
+        @take
+        def lead(self, ping: Ping):
+            attempts.append(ping)
+            return fleet.chat("Delegate", tools=fleet.tools()).messages[-2]["content"]
+
+    @agent
+    class Hand:
+        @take
+        async def work(self, pong: Pong):
+            if len(attempts) == 1:
+                await asyncio.Event().wait()
+            return "Worked"
+
+    run(Boss, Hand)
+    model.script = always_delegate(1)
+
+    assert fleet.call(Ping(), timeout=20) == '"Worked"'
 
 
 @pytest.mark.parametrize("most_waiting", [256, 1])
