@@ -124,8 +124,9 @@ class Chat:
         return reply
 
     async def _remembering(self, face: Face, conversation: Conversation) -> Reply:
-        messages, turn_id = self._messages, self._chain.position.key if self._chain else new_id()
+        messages = self._messages
         start = len(list(takewhile(lambda each: each["role"] in ("system", "developer"), messages)))
+        turn_id = self._chain.turn_id(messages[start:]) if self._chain else new_id()
         messages[start:start] = earlier = await history(face, conversation, turn_id)
         reply = await self._loop(face)
         await add_turn(face, conversation, turn_id, messages[start + len(earlier) :])

@@ -10,9 +10,11 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import astuple
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from ..journal.identity import Identity
 from ..journal.journal import Place
@@ -29,11 +31,16 @@ _INCIDENTAL = frozenset({"timeout", "extra_headers", "metadata", "prompt_cache_k
 
 # What a prompt may hold that is new on every attempt.
 _TIME = re.compile(r"\d(?:\d{3}-\d\d-\d\d[T ]\d)?\d?:\d\d[\d:.]*|1\d{9,18}(?:\.\d+)?")
-_RANDOM = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|\.\d{6,}|[Aa]ttempt:? #?\d+")
+_RANDOM = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|\d{0,12}\.\d{6,}|[Aa]ttempt:? #?\d+")
 
 
 def _plain(value: object) -> Any:
-    return value.model_dump(mode="json") if isinstance(value, BaseModel) else type(value).__name__
+    """The SDK also accepts models and datetimes, and markers such as `omit`."""
+    return to_jsonable_python(value) if isinstance(value, BaseModel | datetime) else type(value).__name__
+
+
+def _timeless(prompt: str) -> str:
+    return _RANDOM.sub("", _TIME.sub("", prompt))
 
 
 def _said(message: Message) -> list[Any]:
@@ -69,15 +76,22 @@ class Chain:
         self._model, self._has_tools = str(request["model"]), bool(exact)
         self._prompt = json.dumps({k: v for k, v in request.items() if k not in _INCIDENTAL}, default=_plain)
         self._own = self._journal.place("chat", pack([exact, conversation]), self._prompt)
-        self.position = self._journal.place("position", pack([timeless, conversation]))
-        self._finished = self._journal.key(self.position.key, "finished")
+        self._position = self._journal.place("position", pack([timeless, conversation]))
+        self._places, self._conversation = [self._own, self._position], conversation
+        self._finished = self._journal.key(self._position.key, "finished")
         self._start = self._key = self._own.key
         self._arguments: list[str] = []
         self._seen: int | None = None  # How many messages the key accounts for.
 
+    def turn_id(self, opening: list[Message]) -> str:
+        """Names the turn of the conversation that begins with these messages, alike on every attempt."""
+        said = _timeless(json.dumps(opening, default=_plain))
+        self._places.append(place := self._journal.place("turn", self._conversation or "", said))
+        return place.key
+
     def give_back(self) -> None:
-        self._own.give_back()
-        self.position.give_back()
+        for place in self._places:
+            place.give_back()
 
     async def end(self, face: Face) -> None:
         """If a transaction takes back what the tools did, a repeat of this chat must take its place."""
@@ -110,7 +124,7 @@ class Chain:
         if "tool_calls" not in turn.message and self._arguments:
             packed[self._finished] = pack([self._start, self._gist(), self._subjects()])
         elif "tool_calls" in turn.message and self._key == self._start:
-            packed[self.position.key] = pack([self._start])
+            packed[self._position.key] = pack([self._start])
         await steps.record(face, self._take, "model", self._model, packed)
 
     def place_of(self, index: int, call: Message) -> Place:
@@ -123,7 +137,7 @@ class Chain:
         return turn
 
     def _gist(self) -> str:
-        return self._journal.key(_RANDOM.sub("", _TIME.sub("", self._prompt)))
+        return self._journal.key(_timeless(self._prompt))
 
     def _subjects(self) -> list[str]:
         """What the tools were given out of the prompt, such as the number of an order."""
@@ -138,7 +152,7 @@ class Chain:
         ]
 
     async def _predecessor(self, face: Face) -> str | None:
-        found = self._has_tools and await self._journal.recall(face, self.position.key, _WHAT)
+        found = self._has_tools and await self._journal.recall(face, self._position.key, _WHAT)
         if not found:
             return None
         finished = await self._journal.recall(face, self._finished, _WHAT)

@@ -8,26 +8,20 @@ import secrets
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
-import httpx2
-import redis
 from asgiref.sync import async_to_sync, sync_to_async
-from django.conf import settings as django_settings
-from django.core.signals import setting_changed
-from django.db import DEFAULT_DB_ALIAS, connections, transaction
-from django.dispatch import Signal
+from django.db import transaction
 
 from .. import signals
-from ..agents import declarations
 from ..agents.cards import card_of
 from ..agents.directory import publish
 from ..agents.registry import Agent, Handler, Registry, registry
 from ..exceptions import EntryRejected, FleetError, InvalidInput, Misconfigured
-from ..group import Group, connect, prepare, reset
+from ..group import Group, connect, prepare
 from ..journal.journal import scope
 from ..llm import connections as provider_connections
 from ..llm.calls import ModelCall
@@ -40,8 +34,9 @@ from ..space import takes
 from ..space.faces import AWAITING, BLOCKING, Alarm, Face, block
 from ..space.hub import hub, on_hub
 from ..space.lanes import Claim
-from ..space.link import Address
 from ..space.presence import roster
+from .atomics import as_in_a_worker, committing
+from .isolation import isolated, receiving, redirecting
 from .model import ScriptedModel
 
 MOST_RUNS = 10_000
@@ -189,7 +184,7 @@ class FleetTest:
         try:
             scope.set(None)
             attempt = Attempt(agent, handler, take, payload)
-            with _as_in_a_worker():
+            with as_in_a_worker():
                 outcome = async_to_sync(attempt.arun)() if handler.is_async else attempt.run()
             self._settle(run, outcome)
         finally:
@@ -267,91 +262,6 @@ class _WorkingAlarm:
         return ran
 
 
-class _Thread(threading.local):
-    def __init__(self) -> None:
-        # How many on_commit callbacks belong to whoever waits for the running handler, by database.
-        self.callers: dict[str, int] = {}
-
-
-_thread = _Thread()
-
-
-@contextmanager
-def _as_in_a_worker() -> Iterator[None]:
-    """A handler is outside its caller's atomic() blocks, and its database errors do not break them."""
-    inside = [each for each in connections.all(initialized_only=True) if each.in_atomic_block]
-    callers = {each.alias: len(each.run_on_commit) for each in inside}
-    with patch.object(_thread, "callers", callers), ExitStack() as stack:
-        for each in inside:
-            stack.enter_context(transaction.atomic(each.alias))
-            for atomic in each.atomic_blocks:
-                stack.enter_context(patch.object(atomic, "_from_testcase", True))
-        yield
-
-
-def _committing(leave: Callable[..., None]) -> Callable[..., None]:
-    """Makes the end of an outermost atomic() a commit for the fleet, though the test's block is around it."""
-
-    def __exit__(atomic: transaction.Atomic, *exception: object) -> None:
-        leave(atomic, *exception)
-        alias = atomic.using or DEFAULT_DB_ALIAS
-        transactions.commit_in_test(alias, _thread.callers.get(alias, 0))
-
-    return __exit__
-
-
-def _redirecting(start: Callable[[ModelCall], None], model: ScriptedModel) -> Callable[[ModelCall], None]:
-    """A client that was made at import time, or given a base_url, does not follow the settings."""
-
-    def redirected(call: ModelCall) -> None:
-        path = call.request.url.path
-        endpoint = next((each for each in ("/chat/completions", "/responses") if path.endswith(each)), path)
-        call.request.url = httpx2.URL(model.base_url + endpoint)
-        start(call)
-
-    return redirected
-
-
-@contextmanager
-def _receiving(signal: Signal, receiver: Callable[..., None]) -> Iterator[None]:
-    signal.connect(receiver)
-    try:
-        yield
-    finally:
-        signal.disconnect(receiver)
-
-
-@contextmanager
-def _isolated(redis_url: str, base_url: str | None, overrides: Any) -> Iterator[None]:
-    """Whatever the test sets AGENTSPACES to, it stays in a group of its own, which is deleted afterwards."""
-    group, declared = f"test-{secrets.token_hex(8)}", set(declarations.declared)
-
-    def pin(setting: str, value: Any, enter: bool, **kwargs: Any) -> None:
-        if setting == "AGENTSPACES" and enter:
-            conf = {**(value or {}), "REDIS_URL": redis_url, "GROUP": group}
-            if base_url:
-                providers = conf.get("PROVIDERS") or {"default": {}}
-                scripted = {"BASE_URL": base_url, "API_KEY": None}
-                conf["PROVIDERS"] = {name: {**each, **scripted} for name, each in providers.items()}
-            django_settings.AGENTSPACES = conf  # This lands in the override that is being made.
-
-    with _receiving(setting_changed, pin):
-        overrides.AGENTSPACES = {**getattr(django_settings, "AGENTSPACES", {}), "AGENTS": None}
-        try:
-            yield
-        finally:
-            reset()
-            asyncio.run_coroutine_threadsafe(
-                asyncio.sleep(0), hub().loop
-            ).result()  # The heartbeat has stopped.
-            for path in declarations.declared.keys() - declared:
-                if "<locals>" in path:  # A module is imported only once, so its agents must stay.
-                    del declarations.declared[path]
-            with redis.Redis.from_url(redis_url) as client:
-                if keys := list(client.scan_iter(f"{Address(redis_url, group).prefix}*", count=1000)):
-                    client.unlink(*keys)
-
-
 @contextmanager
 def fleet_test(
     redis_url: str, model: ScriptedModel, overrides: Any, *, live: bool = False
@@ -359,17 +269,17 @@ def fleet_test(
     """`overrides` is pytest-django's `settings`. Unless `live`, every provider is the scripted model."""
     test, blocking, awaiting = FleetTest(model), BLOCKING.alarm, AWAITING.alarm
     with (
-        _isolated(redis_url, None if live else model.base_url, overrides),
+        isolated(redis_url, None if live else model.base_url, overrides),
         patch.object(BLOCKING, "alarm", lambda: _WorkingAlarm(test, BLOCKING, blocking())),
         patch.object(AWAITING, "alarm", lambda: _WorkingAlarm(test, AWAITING, awaiting())),
-        patch.object(transaction.Atomic, "__exit__", _committing(transaction.Atomic.__exit__)),
+        patch.object(transaction.Atomic, "__exit__", committing(transaction.Atomic.__exit__)),
         # Tools stay on the handler's thread, and run in order, even in a test that has no transaction.
         patch.object(transactions, "_any", lambda: True),
-        patch.object(ModelCall, "start", ModelCall.start if live else _redirecting(ModelCall.start, model)),
+        patch.object(ModelCall, "start", ModelCall.start if live else redirecting(ModelCall.start, model)),
         # Each run of an async handler has its own event loop, and a connection must not outlive that.
         patch.object(provider_connections, "MOST_IDLE", 0),
-        _receiving(signals.step_recorded, test._on_recorded),
-        _receiving(signals.take_failed, test._on_failed),
+        receiving(signals.step_recorded, test._on_recorded),
+        receiving(signals.take_failed, test._on_failed),
     ):
         test.join()
         yield test

@@ -197,14 +197,11 @@ def test_each_turn_lands_once_across_attempts(stamped, journal, configure, in_ha
     assert len(model.requests[-1]["messages"]) == 5
 
 
-def test_a_step_keeps_a_turn_apart_from_that_of_an_item_which_a_retry_skips(in_handler):
+def test_a_retry_that_skips_a_finished_item_keeps_its_turn(in_handler):
     left = ["a", "b"]
 
-    def discuss(item):
-        return fleet.chat(item, conversation="c").text
-
     def work():
-        fleet.step(discuss, left.pop(0))
+        fleet.chat(left.pop(0), conversation="c")
         if left:
             raise Retry(after=0)
 
