@@ -46,6 +46,10 @@ class EntryRejected(FleetError):
 class LeaseLost(FleetError):
     """This take is over: its lease ran out, its task was cancelled, or it was already settled."""
 
+    def __init__(self, message: str, task_id: str = "") -> None:
+        super().__init__(message)
+        self.task_id = task_id
+
 
 class NotCommitted(FleetError):
     """A task was awaited inside the transaction that has yet to send it."""
@@ -112,8 +116,10 @@ class Retry(FleetError):
 
 def lease_lost(entry_id: str, why: str) -> LeaseLost:
     if why == "cancelled":
-        return LeaseLost(f"Task {entry_id} was cancelled.")
-    return LeaseLost(f"The take of {entry_id} is over: its lease ran out, or it was completed or released.")
+        return LeaseLost(f"Task {entry_id} was cancelled.", entry_id)
+    return LeaseLost(
+        f"The take of {entry_id} is over: its lease ran out, or it was completed or released.", entry_id
+    )
 
 
 def choices(wrong: object, known: Iterable[str]) -> str:

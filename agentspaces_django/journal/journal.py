@@ -109,7 +109,7 @@ class Journal:
             return None
         self._used.add(key)
         unreadable = f"The journal's record of {what} cannot be read"
-        remedy = "To run the task from its start, use `manage.py fleet retry --fresh`."
+        remedy = "To run the task without its journal, use `manage.py fleet retry --fresh`."
         try:
             data = await (await connect(face)).journals.read(self._claim, key)
         except EntryRejected as error:

@@ -13,7 +13,7 @@ from .. import signals
 from ..agents.registry import Agent, Handler
 from ..agents.returns import outputs
 from ..durations import seconds
-from ..exceptions import Fail, InvalidInput, RedisUnavailable, Retry
+from ..exceptions import Fail, InvalidInput, LeaseLost, RedisUnavailable, Retry
 from ..space.takes import Completion, Failure, Release
 from . import database
 from .reporter import Outcome
@@ -88,7 +88,8 @@ class Attempt:
 
     def _release(self, error: BaseException) -> Release:
         take = self.take
-        if take.over:
+        # Redis may refuse a write before the news of the loss has arrived.
+        if take.over or (isinstance(error, LeaseLost) and error.task_id == take.id):
             return Release(take.claim, "return")
         if isinstance(error, RedisUnavailable):  # That is no fault of the task's.
             return Release(take.claim, "return", FIRST_BACKOFF)

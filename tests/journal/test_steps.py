@@ -12,9 +12,12 @@ from django.db.models import Value
 from django.utils.translation import gettext_lazy
 from pydantic import BaseModel
 
-from agentspaces_django import Retry, agent, current_take, fleet, take
+from agentspaces_django import Retry, agent, current_take, fleet, signals, take
 from agentspaces_django.exceptions import InvalidInput, LeaseLost, TaskFailed
+from agentspaces_django.group import connect
 from agentspaces_django.models import Token
+from agentspaces_django.space import takes
+from agentspaces_django.space.faces import BLOCKING, block
 from agentspaces_django.testing import Call
 from tests.journal.conftest import crash
 from tests.support import text_of, until
@@ -355,14 +358,14 @@ def test_lazy_text_is_text(in_handler, model):
 
 
 def test_a_result_that_cannot_be_stored_fails_the_task_at_once(handle, effect):
-    def connect():
+    def dial():
         effect()
         return {"socket": object()}
 
     async def work(step, chat):
-        await step(connect)
+        await step(dial)
 
-    with pytest.raises(TaskFailed, match=r"result of step \S*connect cannot be stored: it holds a object"):
+    with pytest.raises(TaskFailed, match=r"result of step \S*dial cannot be stored: it holds a object"):
         handle(work).result(20)
     assert len(effect.runs) == 1
 
@@ -467,6 +470,27 @@ def test_a_former_holder_records_nothing(in_handler, journal):
 
     until(lambda: refused)
     assert journal(task) == {}
+
+
+def test_a_refused_write_is_a_lost_take_and_not_a_failure(in_handler):
+    heard = []
+
+    def hear(signal, **kwargs):
+        heard.append(signal)
+
+    def work():
+        if current_take().attempt == 1:
+            fleet.step(
+                lambda: block(
+                    takes.release(block(connect(BLOCKING)), [takes.Release(current_take().claim, "retry")])
+                )
+            )
+
+    for each in (signals.take_failed, signals.take_lost):
+        each.connect(hear)
+    in_handler(work).result(20)
+
+    assert until(lambda: heard) == [signals.take_lost]
 
 
 def test_with_the_journal_off_steps_run_again(in_handler, configure, effect):

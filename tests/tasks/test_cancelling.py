@@ -115,7 +115,8 @@ def test_a_finished_task_takes_its_chained_stages_and_their_children_along(run):
     assert (task.result(), states(leaves)) == (Branch(), {"cancelled"})
 
 
-def test_a_child_that_arrives_late_from_the_outbox_is_cancelled(run, monkeypatch):
+@pytest.mark.parametrize("parent", ["running", "done"])
+def test_a_child_that_arrives_late_from_the_outbox_is_cancelled(run, monkeypatch, parent):
     leaves, send, cancelled = [], outbox._send, threading.Event()
 
     def unless_cut_off(rows, **options):
@@ -130,13 +131,14 @@ def test_a_child_that_arrives_late_from_the_outbox_is_cancelled(run, monkeypatch
             with transaction.atomic():
                 leaf = fleet.submit(Leaf(), space="work")
             leaves.append(leaf)
-            leaf.result()
+            if parent == "running":
+                leaf.result()
 
     monkeypatch.setattr(outbox, "_send", unless_cut_off)
     monkeypatch.setattr(outbox, "OVERDUE", outbox.OVERDUE * 0)
     run(Parent)
     task = fleet.submit(Branch())
-    until(lambda: leaves)
+    until(lambda: leaves and task.status() == parent)
 
     task.cancel()
     cancelled.set()

@@ -33,7 +33,7 @@ local function write(entry)
     log_event(entry.parent, parent, 'child', entry.id)
   end
   local record = place(entry)
-  if args.cancelled or entry.owed and parent and parent.state == 'cancelled' then
+  if args.cancelled or entry.owed and parent and parent.doomed then
     close(entry.id, record, 'cancelled')
   end
   if entry.awaited then arm('end:' .. entry.id, args.waiter) end

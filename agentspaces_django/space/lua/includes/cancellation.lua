@@ -5,7 +5,12 @@
 local function cancel(id, record)
   local open = OPEN[record.state]
   if record.state == 'running' then evict(id, record, 'cancelled') end
-  if open then close(id, record, 'cancelled') end
+  record.doomed = true
+  if open then
+    close(id, record, 'cancelled')
+  else
+    call('SET', key.record .. id, cmsgpack.pack(record), 'KEEPTTL')
+  end
   for _, answer in ipairs(record.answers or {}) do
     local stage = load(answer)
     if stage and (stage.runs or OPEN[stage.state] and wanted(stage)) then call('SADD', key.children .. id, answer) end

@@ -9,7 +9,7 @@
 --   excused   attempts that no longer count   deaths, strikes, company, trial   see deaths.lua
 --   token, holder, agent, began, deadline, emitted   of the current take
 --   ended     position of its failure         revived   position of its last retry
---   journaled it has a journal
+--   journaled it has a journal            doomed    children that arrive late are cancelled
 --   answers   ids of its outputs    error     sealed failure      cause     why the last take ended
 --   streamed  it has token events   parent_of it has children     has_dead  its tree has a dead letter
 local OPEN = {queued = true, delayed = true, running = true}

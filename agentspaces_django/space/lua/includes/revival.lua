@@ -11,7 +11,7 @@ local function revive(id, record)
   record.position = next_position()
   call('ZADD', key.log .. record.topic, int(record.position), id)
   record.excused, record.revived = (record.excused or 0) + record.spent, record.position
-  record.spent, record.ended = nil, nil
+  record.spent, record.ended, record.doomed = nil, nil, nil
   record.deaths, record.strikes, record.company, record.pardons = nil, nil, nil, nil
   reopen(id, record, 0)
 end
