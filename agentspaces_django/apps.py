@@ -1,4 +1,5 @@
 import sys
+from contextlib import suppress
 from typing import Any
 
 from django.apps import AppConfig
@@ -9,6 +10,7 @@ from django.utils.module_loading import autodiscover_modules
 
 from . import conf
 from .checks import problems
+from .exceptions import AwaitingApproval
 
 
 class AgentSpacesConfig(AppConfig):
@@ -42,9 +44,11 @@ def _make_keys(using: str, **kwargs: Any) -> None:
     """Keys made here can never be rolled back with some request's transaction."""
     from django.db import connections
 
-    from .models import Peer
-    from .trust import keys
+    from .models import Fleet
+    from .trust import keys, secrets
 
-    if using == keys.database() and Peer._meta.db_table in connections[using].introspection.table_names():
-        keys.load_keyring()
+    if using == secrets.database() and Fleet._meta.db_table in connections[using].introspection.table_names():
+        with suppress(AwaitingApproval):
+            keys.load_keyring()
+        Fleet.start(conf.settings().group)
         _forget_group()

@@ -15,7 +15,7 @@ from celery.utils.text import str_to_list
 from celery.worker import state
 from celery.worker.control import inspect_command
 
-from .exceptions import FleetError, RedisUnavailable
+from .exceptions import AwaitingApproval, FleetError, RedisUnavailable
 
 if TYPE_CHECKING:
     from .runtime.worker import Worker
@@ -45,19 +45,12 @@ def _remember_queues(instance: Any, options: Any, **kwargs: Any) -> None:
 
 def _start(node: str, node_id: str) -> None:
     global _worker
-    from .group import prepare
     from .runtime.worker import Worker
-    from .space.faces import AWAITING
-    from .space.hub import hub
     from .tools.agents import announce_changes
 
-    async def announce() -> None:
-        announce_changes(await prepare(AWAITING))
-
     if _worker is None:
-        _worker = Worker(node, node_id)
+        _worker = Worker(node, node_id, on_ready=announce_changes)
         _worker.start()
-        hub().soon(hub().spawn, announce())
 
 
 def _start_in_pool_process(sender: str | None = None, **kwargs: Any) -> None:
@@ -94,6 +87,8 @@ def _check_before_starting() -> None:
         block(connect(BLOCKING))
     except RedisUnavailable as error:
         logger.warning("%s The fleet starts when it answers.", error)
+    except AwaitingApproval as error:
+        logger.warning("%s The fleet starts then.", error)
     except FleetError as error:
         raise SystemExit(f"The fleet cannot start.\n{error}") from None
     finally:

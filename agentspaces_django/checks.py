@@ -55,6 +55,7 @@ def problems(**kwargs: Any) -> list[Error]:
         (conf.tools.filter, Tools.filter, "allows"),
         (conf.tools.naming, Tools.naming, "names"),
         (conf.memory.resolver, Memory.resolver, "resolve"),
+        (conf.authorizer, Settings.authorizer, "permits"),
     ]:
         try:
             if path != default and not callable(getattr(extension(path), method, None)):

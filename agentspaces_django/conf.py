@@ -39,6 +39,7 @@ def _whole(least: int) -> Reader:
 _flag = _expect("True or False", lambda value: isinstance(value, bool))
 _text = _matching("text", r"(?s).+")
 _name = _matching("a name of up to 100 letters, digits, '_', '-' and '.'", r"\w[\w.\-]{0,99}")
+_url = _matching("an http:// or https:// URL", r"https?://\S+")
 _dotted = _matching("a dotted path, such as 'myapp.fleet.Rule'", r"\w+(\.\w+)+")
 
 
@@ -66,6 +67,22 @@ def _list_of(read: Reader) -> Reader:
         return tuple(found if isinstance(values, list | tuple) else sorted(found))
 
     return read_all
+
+
+_secret = _expect(
+    "a random text of at least 32 characters, such as `manage.py fleet keygen` prints",
+    lambda value: isinstance(value, str) and len(value.strip()) >= 32,
+)
+
+
+def _secrets(value: Any, name: str) -> tuple[str, ...]:
+    values = value if isinstance(value, list | tuple) else [value]
+    return tuple(_secret(each, name) for each in values)
+
+
+def _agent_keys(value: Any, name: str) -> dict[str, str]:
+    given = _expect("a dict of keys by agent name", lambda value: isinstance(value, Mapping))(value, name)
+    return {agent: _secret(key, f"{name}[{agent!r}]") for agent, key in given.items()}
 
 
 def _key(default: T, read: Reader) -> T:
@@ -103,7 +120,7 @@ def _read(cls: Any, given: object, name: str) -> Any:
 
 @dataclass(frozen=True)
 class Provider:
-    base_url: str | None = _key(None, _matching("an http:// or https:// URL", r"https?://\S+"))
+    base_url: str | None = _key(None, _url)
     api_key: str | None = field(default=None, repr=False, metadata={"read": _matching("text", r"\S*")})
     models: tuple[str, ...] = _key((), _list_of(_text))
     timeout: float = _key(600.0, seconds)
@@ -117,10 +134,32 @@ def _providers(given: object, name: str) -> dict[str, Provider]:
 
 
 @dataclass(frozen=True)
+class Oidc:
+    issuer: str = _key("", _url)
+    audience: str = _key("", _text)
+    jwks_url: str = _key("", _url)
+    peer_claim: str = _key("sub", _text)
+    token_file: str = _key("", _text)
+    token_url: str = _key("", _url)
+    client_id: str = _key("", _text)
+    client_secret: str = field(default="", repr=False, metadata={"read": _text})
+
+
+@dataclass(frozen=True)
+class Api:
+    rate: str = _key(
+        "600/min", _matching("a rate such as '600/min'", r"[1-9]\d*/(s|sec|second|m|min|minute|h|hour|d|day)")
+    )
+    max_body: int = _key(2_621_440, _whole(1))
+    max_wait: float = _key(60.0, seconds)
+
+
+@dataclass(frozen=True)
 class Tools:
     enabled: bool = _key(True, _flag)
     prefix: str = _key("fleet_", _matching("up to 32 ASCII letters, digits, '_' and '-'", r"(?a)[\w-]{0,32}"))
     timeout: float = _key(30.0, seconds)
+    require_attested: bool = _key(False, _flag)
     on_timeout: str = _key("result", _matching("'result' or 'raise'", "result|raise"))
     function_timeout: float = _key(600.0, seconds)
     max_result_chars: int = _key(100_000, _whole(100))
@@ -182,10 +221,16 @@ class Settings:
     group: str = _key("default", _name)
     spaces: tuple[str, ...] = _key(("work",), _list_of(_name))
     peer: str = _key("local", _name)
+    peer_key: str = field(default="", repr=False, metadata={"read": _secret})
+    content_key: tuple[str, ...] = field(default=(), repr=False, metadata={"read": _secrets})
+    agent_keys: dict[str, str] = field(default_factory=dict, repr=False, metadata={"read": _agent_keys})
+    authorizer: str = _key("", _dotted)
     agents: tuple[str, ...] | None = _key(None, _list_of(_text))
     model: str = _from_environment("OPENAI_MODEL", "gpt-4.1-mini", _text)
     providers: dict[str, Provider] = field(default_factory=dict, metadata={"read": _providers})
     task_access: str = _key("agentspaces_django.web.access.OwnerOnly", _dotted)
+    oidc: Oidc = _section(Oidc)
+    api: Api = _section(Api)
     tools: Tools = _section(Tools)
     take_lease: TakeLease = _section(TakeLease)
     journal: Journal = _section(Journal)

@@ -39,6 +39,14 @@ class NotPermitted(FleetError):
     """The caller may not do that."""
 
 
+class AwaitingApproval(NotPermitted):
+    """This peer has a key of its own, which no one has approved yet."""
+
+
+class Undecided(FleetError):
+    """The authorizer failed, so it is not known whether something is permitted."""
+
+
 class EntryRejected(FleetError):
     """Something read from Redis is not what a trusted peer wrote there."""
 

@@ -2,13 +2,15 @@
 
 import os
 import threading
+import time
 from dataclasses import asdict
 
 from .agents.directory import Directory
 from .conf import settings
+from .models.revision import revised
 from .space.faces import Face
 from .space.hub import hub, inherited
-from .space.keyring import Keyring
+from .space.keyring import FRESH_FOR, Keyring
 from .space.link import Address, AwaitingLink, BlockingLink
 from .space.listener import Listener
 from .space.presence import Presence
@@ -54,13 +56,16 @@ def _load() -> Group:
 
 
 async def prepare(face: Face) -> Group:
-    """The group, with its keys loaded. It needs no Redis."""
-    return _group or await face.sync(_load)
+    """The group, with fresh keys and rules. It needs no Redis."""
+    group = _group or await face.sync(_load)
+    if (keyring := group.blocking.keyring).is_stale():
+        await face.sync(keyring.refresh, time.monotonic() - FRESH_FOR)
+    return group
 
 
 async def connect(face: Face) -> Store:
     """The store for `face`, once Redis is known to hold this group and no other."""
-    group = _group or await prepare(face)
+    group = await prepare(face)
     store = group.store(face)
     if not group.greeted:
         await store.greet()
@@ -76,13 +81,20 @@ def reset() -> None:
         old.close()
 
 
+def _on_revised(**kwargs: object) -> None:
+    if _group:
+        _group.blocking.keyring.expire()
+
+
 def _after_fork() -> None:
     global _group, _lock
     _lock = threading.Lock()
     if _group:
         inherited.append(_group)
         _group.listener.disown()
+        _group.blocking.keyring.forked()
         _group = Group(_group.blocking.keyring)
 
 
+revised.connect(_on_revised)
 os.register_at_fork(after_in_child=_after_fork)

@@ -1,6 +1,6 @@
 from django.contrib import admin
 from django.contrib.auth.views import LoginView, LogoutView
-from django.urls import path
+from django.urls import include, path
 
 from .demo import views
 
@@ -10,4 +10,5 @@ urlpatterns = [
     path("login/", LoginView.as_view(template_name="demo/login.html"), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
+    path("agentspaces/", include("agentspaces_django.urls")),
 ]

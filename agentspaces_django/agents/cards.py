@@ -1,16 +1,21 @@
 """A card says what an agent does and takes, so that others can call it without importing its classes."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any
 
+from nacl.exceptions import CryptoError
+from nacl.signing import SigningKey, VerifyKey
 from pydantic_core import from_json, to_json
 
 from ..conf import settings
 from ..exceptions import InvalidInput
 from ..space.entries import encode_value
 from ..space.filters import Filter, Schema
+from ..space.keyring import key_from
 from ..space.lanes import Lane
+from ..space.names import check_name
 from ..space.payloads import parse
 from .registry import Agent, Handler
 
@@ -58,10 +63,15 @@ class Card:
     name: str
     description: str
     skills: tuple[Skill, ...]
+    key: str | None = None  # The agent's own public key, if that has signed the card.
 
     @property
     def agent(self) -> str:
         return f"{self.peer}/{self.name}"
+
+    @property
+    def attested(self) -> bool:
+        return self.key is not None
 
     @cached_property
     def lanes(self) -> list[Lane]:
@@ -87,16 +97,40 @@ def card_of(agent: Agent) -> Card:
     return Card(settings().peer, agent.name, agent.description, tuple(map(_skill, agent.handlers)))
 
 
+def _statement(group: str, peer: str, said: str) -> bytes:
+    return f"agentspaces card 1\0{group}\0{peer}\0{said}".encode()
+
+
 def encode_deck(cards: list[Card]) -> bytes:
-    """A deployment's cards as JSON. Whose they are comes from the signature."""
-    return to_json(
-        [{"name": c.name, "description": c.description, "skills": list(map(asdict, c.skills))} for c in cards]
-    )
+    """A deployment's cards as JSON. Whose they are comes from the peer's signature on it.
+
+    An agent that has a key signs its own card, and the peer's signature then certifies that key.
+    """
+    conf, deck = settings(), []
+    for card in cards:
+        skills = list(map(asdict, card.skills))
+        said = to_json({"name": card.name, "description": card.description, "skills": skills}).decode()
+        deck.append({"card": said})
+        if card.name in conf.agent_keys:
+            key = SigningKey(key_from(conf.agent_keys[card.name]))
+            signature = key.sign(_statement(conf.group, card.peer, said)).signature
+            deck[-1] |= {"key": bytes(key.verify_key).hex(), "signature": signature.hex()}
+    return to_json(deck)
+
+
+def _attesting_key(peer: str, item: dict[str, str]) -> str | None:
+    with suppress(KeyError, ValueError, CryptoError):
+        statement = _statement(settings().group, peer, item["card"])
+        VerifyKey(bytes.fromhex(item["key"])).verify(statement, bytes.fromhex(item["signature"]))
+        return item["key"]
+    return None
 
 
 def decode_deck(peer: str, payload: bytes) -> list[Card]:
-    names = [each.name for each in fields(Skill)]
-    return [
-        Card(peer, c["name"], c["description"], tuple(Skill(*(s[n] for n in names)) for s in c["skills"]))
-        for c in from_json(payload)
-    ]
+    names, cards = [each.name for each in fields(Skill)], []
+    for item in from_json(payload):
+        said = from_json(item["card"])
+        skills = tuple(Skill(*(skill[name] for name in names)) for skill in said["skills"])
+        name = check_name(said["name"], "agent")
+        cards.append(Card(peer, name, str(said["description"]), skills, _attesting_key(peer, item)))
+    return cards

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from ..conf import settings
 from ..exceptions import EntryRejected
@@ -71,11 +71,14 @@ class Directory:
         self._decks: dict[str, list[Card]] = {}
         self._view = View(Cards(()), Cards(()), Cards(()))
         self._source: object = None
+        self._signers: object = None
         self._read_at = -math.inf
         self._readers: Batcher[None, View] = Batcher(self._read_for_all)
 
     async def view(self, store: Store, *, fresh: bool = False) -> View:
         """The fleet as it was at most TOOLS.CACHE_TTL ago. It is the same object until something changes."""
+        if store.keyring.trust.signers != self._signers:  # Cards stand or fall with their signatures.
+            self._signers, self._decks, self._source, fresh = store.keyring.trust.signers, {}, None, True
         if not fresh and time.monotonic() - self._read_at < settings().tools.cache_ttl:
             return self._view
         return await (self._read(store) if store.face.blocking else self._readers.add(None))
@@ -109,7 +112,12 @@ class Directory:
     async def _load(self, store: Store, deck: str) -> list[Card]:
         try:
             [opened] = await store.load([deck])
-        except EntryRejected as error:
-            logger.warning("Ignored the agent cards %s: %s", deck, error)
+            return decode_deck(opened.peer, opened.payload) if opened and opened.header.type == _DECK else []
+        except (EntryRejected, ValueError, LookupError, TypeError) as error:
+            _report_once(deck, str(error))
             return []
-        return decode_deck(opened.peer, opened.payload) if opened and opened.header.type == _DECK else []
+
+
+@lru_cache(maxsize=256)
+def _report_once(deck: str, reason: str) -> None:
+    logger.warning("Ignored the agent cards %s: %s", deck, reason)

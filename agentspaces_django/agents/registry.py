@@ -169,8 +169,9 @@ def registry() -> Registry:
             problems.append(f"{path}: {error}")
     problems += _type_clashes(list(agents.values()))
     problems += [
-        f"AGENTSPACES['AGENTS'] names {name!r}, which no agents.py declares. {choices(name, agents)}"
-        for name in settings().agents or ()
+        f"AGENTSPACES[{setting!r}] names {name!r}, which no agents.py declares. {choices(name, agents)}"
+        for setting, names in (("AGENTS", settings().agents or ()), ("AGENT_KEYS", settings().agent_keys))
+        for name in names
         if name not in agents
     ]
     return Registry(agents, problems)

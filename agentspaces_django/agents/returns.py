@@ -100,6 +100,7 @@ def outputs(
             part=(index, len(encoded)) if several else None,
             echo=lane.name if echoes else None,
             path=path,
+            agent=lane.agent.partition("/")[2],
         )
         drafts.append(Draft(header, payload))
     return drafts

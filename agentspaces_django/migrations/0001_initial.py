@@ -1,6 +1,10 @@
+import django.core.validators
 import django.db.models.deletion
+import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
+
+import agentspaces_django.models.rules
 
 
 class Migration(migrations.Migration):
@@ -11,6 +15,51 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="AllowlistEntry",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "group",
+                    models.CharField(
+                        default=agentspaces_django.models.rules.current_group, editable=False, max_length=100
+                    ),
+                ),
+                (
+                    "surface",
+                    models.CharField(
+                        choices=[
+                            ("tools", "tools: offered to models by fleet.tools()"),
+                            ("api", "api: started through the REST API"),
+                            ("mcp", "mcp: exported to MCP clients"),
+                            ("models", "models: served by the model endpoint"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                (
+                    "name",
+                    models.CharField(
+                        help_text="peer/agent, peer/* or *. For models, a model's name or *.", max_length=301
+                    ),
+                ),
+                (
+                    "allowed",
+                    models.BooleanField(
+                        default=True, help_text="If not, it is excluded, whatever other rows say."
+                    ),
+                ),
+                ("created", models.DateTimeField(auto_now_add=True)),
+            ],
+            options={
+                "verbose_name_plural": "allowlist entries",
+            },
+        ),
         migrations.CreateModel(
             name="ConversationRecord",
             fields=[
@@ -43,6 +92,28 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Fleet",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("group", models.CharField(max_length=100, unique=True)),
+            ],
+            options={
+                "verbose_name": "console",
+                "verbose_name_plural": "console",
+                "permissions": [
+                    ("read_payloads", "Can read inputs, results, prompts and error messages"),
+                    ("operate", "Can retry, discard, cancel, pause, resume and drain"),
+                    ("submit", "Can submit tasks from the console"),
+                ],
+                "default_permissions": ("view",),
+            },
+        ),
+        migrations.CreateModel(
             name="OutboxEntry",
             fields=[
                 (
@@ -64,6 +135,34 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Pause",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "group",
+                    models.CharField(
+                        default=agentspaces_django.models.rules.current_group, editable=False, max_length=100
+                    ),
+                ),
+                (
+                    "agent",
+                    models.CharField(
+                        blank=True, help_text="peer/agent. Empty means every agent.", max_length=301
+                    ),
+                ),
+                ("space", models.CharField(blank=True, help_text="Empty means every space.", max_length=100)),
+                ("created", models.DateTimeField(auto_now_add=True)),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
             name="Peer",
             fields=[
                 (
@@ -72,10 +171,52 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("name", models.CharField(max_length=100, unique=True)),
-                ("public_key", models.CharField(help_text="Ed25519, in hexadecimal.", max_length=64)),
+                (
+                    "name",
+                    models.CharField(
+                        help_text='Its AGENTSPACES["PEER"].',
+                        max_length=100,
+                        unique=True,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A\\w[\\w.\\-]*\\Z", "Use letters, digits, '_', '-' and '.'."
+                            )
+                        ],
+                    ),
+                ),
+                (
+                    "revoked",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Nothing that it has signed is accepted, and its workers stop.",
+                    ),
+                ),
+                (
+                    "token",
+                    models.TextField(
+                        blank=True, editable=False, help_text="What it last showed the authorizer."
+                    ),
+                ),
                 ("created", models.DateTimeField(auto_now_add=True)),
             ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Revision",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("token", models.CharField(max_length=32)),
+            ],
+            options={
+                "default_permissions": (),
+            },
         ),
         migrations.CreateModel(
             name="Secret",
@@ -89,11 +230,166 @@ class Migration(migrations.Migration):
                 (
                     "purpose",
                     models.CharField(
-                        choices=[("content", "Content"), ("signing", "Signing")], max_length=16, unique=True
+                        choices=[("content", "Content"), ("digest", "Digest"), ("signing", "Signing")],
+                        max_length=16,
+                    ),
+                ),
+                ("name", models.CharField(max_length=64, unique=True)),
+                ("active_from", models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Grant",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "group",
+                    models.CharField(
+                        default=agentspaces_django.models.rules.current_group, editable=False, max_length=100
+                    ),
+                ),
+                (
+                    "agent",
+                    models.CharField(
+                        blank=True,
+                        help_text="One of the peer's agents. Empty means all of them, and its other code.",
+                        max_length=200,
+                    ),
+                ),
+                (
+                    "operation",
+                    models.CharField(
+                        choices=[
+                            ("space-write", "space-write: submit tasks and write entries"),
+                            ("space-take", "space-take: take entries and answer them"),
+                            ("vote", "vote: cast a ballot of its own"),
+                            ("model-serve", "model-serve: answer model calls"),
+                            ("connector-serve", "connector-serve: answer queries for data"),
+                        ],
+                        max_length=32,
+                    ),
+                ),
+                (
+                    "scope",
+                    models.CharField(
+                        default="*", help_text="A space, model or asset. * means every one.", max_length=200
+                    ),
+                ),
+                ("expires", models.DateTimeField(blank=True, help_text="Empty means never.", null=True)),
+                ("created", models.DateTimeField(auto_now_add=True)),
+                (
+                    "peer",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="grants",
+                        to="agentspaces_django.peer",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="PeerKey",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "public_key",
+                    models.CharField(
+                        help_text="Ed25519, in hexadecimal. The peer logs it while it waits for approval.",
+                        max_length=64,
+                        unique=True,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[0-9a-f]{64}\\Z", "A public key is 64 hexadecimal digits."
+                            )
+                        ],
+                    ),
+                ),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[("pending", "Pending"), ("approved", "Approved"), ("revoked", "Revoked")],
+                        default="pending",
+                        max_length=16,
                     ),
                 ),
                 ("created", models.DateTimeField(auto_now_add=True)),
+                (
+                    "peer",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="keys",
+                        to="agentspaces_django.peer",
+                    ),
+                ),
+                (
+                    "secret",
+                    models.OneToOneField(
+                        blank=True,
+                        editable=False,
+                        help_text="Its private half, unless the peer has a PEER_KEY of its own.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="agentspaces_django.secret",
+                    ),
+                ),
             ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="SpaceRule",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "group",
+                    models.CharField(
+                        default=agentspaces_django.models.rules.current_group, editable=False, max_length=100
+                    ),
+                ),
+                ("name", models.CharField(max_length=100)),
+                (
+                    "admission",
+                    models.CharField(
+                        choices=[
+                            ("group", "Group: any active peer"),
+                            ("allowlist", "Allowlist: only those with a grant"),
+                            ("credential", "Credential: only those with a grant that expires"),
+                            ("authorizer", "Authorizer: the AUTHORIZER class decides"),
+                        ],
+                        default="group",
+                        help_text="Who may write to it and take from it.",
+                        max_length=16,
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "space",
+                "constraints": [
+                    models.UniqueConstraint(fields=("group", "name"), name="agentspaces_one_rule_per_space")
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Token",
@@ -130,6 +426,15 @@ class Migration(migrations.Migration):
                 ("wrapped", models.TextField()),
                 ("created", models.DateTimeField(auto_now_add=True)),
                 (
+                    "recipient",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="agentspaces_django.peerkey",
+                    ),
+                ),
+                (
                     "secret",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE,
@@ -138,5 +443,8 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "default_permissions": (),
+            },
         ),
     ]

@@ -13,8 +13,11 @@ from .. import signals
 from ..agents.registry import Agent, Handler
 from ..agents.returns import outputs
 from ..durations import seconds
-from ..exceptions import Fail, InvalidInput, LeaseLost, RedisUnavailable, Retry
+from ..exceptions import Fail, InvalidInput, LeaseLost, RedisUnavailable, Retry, Undecided
+from ..space.keyring import WRITE
+from ..space.store import Store
 from ..space.takes import Completion, Failure, Release
+from ..trust.policy import report_once
 from . import database
 from .reporter import Outcome
 from .take import Take, running
@@ -25,13 +28,26 @@ FIRST_BACKOFF = 1.0
 LONGEST_BACKOFF = 60.0
 
 
+async def result_space_of(store: Store, handler: Handler) -> str | None:
+    """An agent that may take but not write still answers its caller."""
+    if not handler.result_space:
+        return None
+    verdict = await store.verdict(handler.lane.agent, WRITE, handler.result_space)
+    if not verdict.allowed and handler.outputs:
+        report_once(f"What {handler.lane.name} returns reaches only its caller, as {verdict.reason}")
+    return handler.result_space if verdict.allowed else None
+
+
 class Attempt:
-    def __init__(self, agent: Agent, handler: Handler, take: Take, payload: bytes) -> None:
+    def __init__(
+        self, agent: Agent, handler: Handler, take: Take, payload: bytes, result_space: str | None
+    ) -> None:
         self.take = take
         self.task: asyncio.Task[None] | None = None
         self._agent = agent
         self._handler = handler
         self._payload = payload
+        self._result_space = result_space
 
     def run(self) -> Outcome:
         """Runs a `def` handler."""
@@ -79,7 +95,7 @@ class Attempt:
                 take.claim,
                 take.header,
                 handler.lane,
-                handler.result_space,
+                self._result_space,
                 own_output=handler.own_output,
             )
         except InvalidInput as error:
@@ -91,7 +107,7 @@ class Attempt:
         # Redis may refuse a write before the news of the loss has arrived.
         if take.over or (isinstance(error, LeaseLost) and error.task_id == take.id):
             return Release(take.claim, "return")
-        if isinstance(error, RedisUnavailable):  # That is no fault of the task's.
+        if isinstance(error, RedisUnavailable | Undecided):  # That is no fault of the task's.
             return Release(take.claim, "return", FIRST_BACKOFF)
         delay = min(FIRST_BACKOFF * 2 ** min(take.attempt - 1, 16), LONGEST_BACKOFF) * random.uniform(0.5, 1)
         if isinstance(error, Retry) and error.after is not None:

@@ -8,7 +8,7 @@ from .. import signals
 from ..space.hub import hub
 from ..space.lanes import Claim
 from ..space.store import Store
-from ..space.takes import Completion
+from ..space.takes import Completion, Release
 from .attempt import Attempt
 from .reporter import Outcome, Reporter
 from .slots import Slots
@@ -52,6 +52,14 @@ class Ledger:
         for attempt, slots in self._held.values():
             self._interrupt(attempt, slots, "lost")
         self._held.clear()
+
+    def surrender(self, lane_slots: Slots) -> None:
+        """Stops one lane's handlers, and gives their tasks back."""
+        for attempt, slots in list(self._held.values()):
+            if slots is lane_slots and not attempt.take.over:
+                self._interrupt(attempt, slots, "lost")
+                self.reporter.settle(Release(attempt.take.claim, "return"))
+                signals.take_lost.send_robust(Take, take=attempt.take)
 
     def _finish(self, take: Take, slots: Slots, outcome: Outcome) -> None:
         if not take.over:

@@ -6,13 +6,15 @@ import time
 
 from ..agents.registry import Agent, Handler
 from ..conf import settings
-from ..exceptions import EntryRejected, RedisUnavailable
+from ..exceptions import EntryRejected, RedisUnavailable, Undecided
 from ..space.batcher import MOST_ITEMS
 from ..space.faces import AWAITING
+from ..space.hub import hub
+from ..space.keyring import TAKE
 from ..space.lanes import Claim
 from ..space.store import Store
 from ..space.takes import Release, rejection
-from .attempt import Attempt
+from .attempt import Attempt, result_space_of
 from .ledger import Ledger
 from .slots import Slots
 from .take import Take
@@ -33,6 +35,7 @@ class Taker:
         self._alarm = AWAITING.alarm()
         self._work_waits = True
         self._restricted = False
+        self._permitted = True
         self.slots = Slots(handler.concurrency, self._on_free, ledger.reporter.confirm)
         self.claiming = False
         # While the process drains, "children" takes only what its own waiting handlers may depend on.
@@ -56,13 +59,30 @@ class Taker:
                 restrict = self.intake == "children" or self.slots.waiting >= settings().worker.max_waiting
                 self._work_waits |= self._restricted and not restrict
                 self._restricted = restrict
-                if self._work_waits and self.slots.free > 0 and listener.connected and self.intake != "none":
+                wanted = await self._may_take() and self._work_waits and self.intake != "none"
+                if wanted and self.slots.free > 0 and listener.connected:
                     more = await self._claim(min(size, self.slots.free))
                     size = min(size * 2, MOST_ITEMS) if more else FIRST_CLAIM
                 elif not await self._alarm.wait(RECHECK):
                     self._work_waits = True
         finally:
             listener.off(bell, self.stir)
+
+    async def _may_take(self) -> bool:
+        """A handler that loses its grant also gives back what it holds. A paused one finishes that."""
+        lane = self._handler.lane
+        try:
+            verdict = await self._store.verdict(lane.agent, TAKE, lane.space)
+        except Undecided:
+            hub().loop.call_later(1, self.stir)
+            return False
+        if verdict.allowed != self._permitted:
+            self._permitted = verdict.allowed
+            said = "takes work again" if verdict.allowed else "takes no work"
+            logger.warning("%s %s, as %s", lane.name, said, verdict.reason)
+        if not verdict.allowed:
+            self._ledger.surrender(self.slots)
+        return verdict.allowed and not self._store.keyring.trust.rules.pauses(lane.agent, lane.space)
 
     async def _claim(self, count: int) -> bool:
         handler, started = self._handler, time.monotonic()
@@ -80,7 +100,7 @@ class Taker:
             for claim in claims:
                 await self._begin(claim, started)
         except Exception as error:
-            if not isinstance(error, RedisUnavailable):
+            if not isinstance(error, RedisUnavailable | Undecided):
                 logger.exception("%s could not take work; trying again", handler.lane.name)
             await asyncio.sleep(1)
         finally:
@@ -94,10 +114,13 @@ class Taker:
         try:
             header, _, payload, _ = await handler.lane.open(self._store, claim)
             take = Take(claim, header, handler.lane.agent, handler.lease, claimed_at, self.slots, reporter)
-            attempt = Attempt(self._agent, handler, take, payload)
+            attempt = Attempt(
+                self._agent, handler, take, payload, await result_space_of(self._store, handler)
+            )
             self._ledger.start(attempt, self.slots, is_async=handler.is_async)
         except EntryRejected as error:
             reporter.settle(rejection(claim, error))
-        except Exception:
-            logger.exception("Could not start task %s; giving it back", claim.id)
+        except Exception as error:
+            if not isinstance(error, Undecided):
+                logger.exception("Could not start task %s; giving it back", claim.id)
             reporter.settle(Release(claim, "return", 1.0))

@@ -1,7 +1,7 @@
 """The caller's open database transactions, and work that waits for them to commit."""
 
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from asgiref.sync import AsyncToSync
 from django.db import connections, transaction
@@ -67,14 +67,13 @@ def waiting_callbacks() -> Iterator[OnCommit]:
                 yield callback
 
 
-def commit_in_test(alias: str, start: int) -> None:
-    """Runs this database's callbacks from number `start` on, if only a test case's block holds them back."""
+def commit_in_test(alias: str, others: Container[int]) -> None:
+    """Runs this database's callbacks, bar the ids in `others`, if only a test case's block holds them."""
     if alias in _open() or connections[alias].needs_rollback:
         return
     entries = connections[alias].run_on_commit
-    for index in range(start, len(entries)):
-        savepoints, callback, robust = entries[index]
-        if isinstance(callback, OnCommit):
+    for index, (savepoints, callback, robust) in enumerate(entries):
+        if isinstance(callback, OnCommit) and id(callback) not in others:
             # Its place stays, as Django's captureOnCommitCallbacks counts on the list's length.
             entries[index] = (savepoints, lambda: None, robust)
             callback()

@@ -7,8 +7,9 @@ import socket
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
+from django.db import connections
 from django.db.backends.signals import connection_created
 
 from ..agents.cards import card_of
@@ -24,16 +25,20 @@ from ..space.link import PATIENCE, TIMEOUT
 from . import conversation_records, database, outbox
 from .ledger import Ledger
 from .taker import Taker
+from .watcher import Watcher
 
 logger = logging.getLogger(__name__)
 
 CHORE_INTERVAL = 2.0
 
+T = TypeVar("T")
+
 
 class Worker:
-    def __init__(self, node: str, node_id: str) -> None:
+    def __init__(self, node: str, node_id: str, on_ready: Callable[[Group], None] | None = None) -> None:
         """`node` is the Celery worker's name. `node_id` tells apart workers that were given one name."""
         self._profile = {"node": node, "node_id": node_id, "host": socket.gethostname(), "pid": os.getpid()}
+        self._on_ready = on_ready
         self._agents = registry().deployed()
         self._deadline = float("inf")
         self._stopping = asyncio.Event()
@@ -57,7 +62,14 @@ class Worker:
             logger.warning("The fleet did not stop in time; other workers will take over its tasks")
 
     async def _run(self) -> None:
-        group = await prepare(AWAITING)
+        loading, stopping = (
+            hub().spawn(_persist("load the fleet's keys", _load)),
+            hub().spawn(self._stopping.wait()),
+        )
+        await asyncio.wait([loading, stopping], return_when=asyncio.FIRST_COMPLETED)
+        if loading.cancel():
+            return
+        group = loading.result()
         store = group.awaiting
         ledger = Ledger(store)
         takers = [Taker(store, ledger, agent, each) for agent in self._agents for each in agent.handlers]
@@ -69,12 +81,21 @@ class Worker:
             for taker in takers:  # Their bells were lost too.
                 taker.stir()
 
+        def rules_changed() -> None:
+            self._rejoin.set()  # The cards may need a new signature.
+            for taker in takers:
+                taker.stir()
+
         group.presence.on_forgotten = forgotten
+        watcher = Watcher(store.keyring, lambda: hub().soon(rules_changed))
+        if self._on_ready:
+            self._on_ready(group)
         serving = hub().spawn(self._serve(group, takers))
         await self._stopping.wait()
         group.presence.describe(draining=True)
         await self._finish(ledger, takers)
         serving.cancel()
+        watcher.stop()
         ledger.abandon()
         with suppress(RedisUnavailable):
             await group.presence.leave()
@@ -120,7 +141,14 @@ class Worker:
             await asyncio.sleep(0.02)
 
 
-async def _persist(purpose: str, work: Callable[[], Awaitable[None]]) -> None:
+async def _load() -> Group:
+    try:
+        return await prepare(AWAITING)
+    finally:
+        await AWAITING.sync(connections.close_all)
+
+
+async def _persist(purpose: str, work: Callable[[], Awaitable[T]]) -> T:
     reported = ""
     while True:
         try:
@@ -129,7 +157,7 @@ async def _persist(purpose: str, work: Callable[[], Awaitable[None]]) -> None:
             if str(error) != reported:
                 reported = str(error)
                 logger.error("Could not %s: %s", purpose, error, exc_info=not isinstance(error, FleetError))
-            await asyncio.sleep(0.2 if isinstance(error, RedisUnavailable) else CHORE_INTERVAL)
+            await asyncio.sleep(0.2 if isinstance(error, RedisUnavailable) else 1)
 
 
 def _tend_database() -> None:

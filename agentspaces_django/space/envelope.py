@@ -41,6 +41,7 @@ class Header(NamedTuple):
     part: tuple[int, int] | None = None  # Its index among several outputs, and their number.
     echo: str | None = None  # The lane that returned it and must not take it.
     path: str | None = None  # A result's class, for callers that have imported it.
+    agent: str = ""  # The signer's agent that wrote it, if a handler did.
 
 
 class Blob(NamedTuple):
@@ -59,6 +60,11 @@ class Opened(NamedTuple):
     peer: str
     payload: bytes  # Empty until the blob is fetched, if there is one.
     blob: Blob | None
+
+    @property
+    def writer(self) -> str:
+        """`peer/agent`, or `peer` for code outside handlers."""
+        return f"{self.peer}/{self.header.agent}" if self.header.agent else self.peer
 
 
 def new_id() -> str:
@@ -82,9 +88,9 @@ def seal(keyring: Keyring, entries: Sequence[tuple[Header, bytes]]) -> list[Seal
             body = keyring.encrypt(f"entry:{header.id}", pack((header, payload, blob)))
             bodies.append((body, blob, data))
             digests += _digest(keyring.group, header.id, body)
-        signature = keyring.sign(_CONTEXT + digests)
+        signer, signature = keyring.sign(_CONTEXT + digests)
         for body, blob, data in bodies:
-            sealed.append(Sealed(_VERSION + pack((keyring.signer, signature, digests, body)), blob, data))
+            sealed.append(Sealed(_VERSION + pack((signer, signature, digests, body)), blob, data))
     return sealed
 
 

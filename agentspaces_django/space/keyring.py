@@ -1,9 +1,13 @@
-"""The keys of one peer in one group, and the cryptography done with them."""
+"""The keys of one peer in one group, the cryptography done with them, and the rules that come with them."""
 
+import math
 import os
-from collections.abc import Callable, Mapping
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from hashlib import blake2b
+from typing import NamedTuple, Protocol
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -12,9 +16,47 @@ from nacl.signing import SigningKey, VerifyKey
 
 from ..exceptions import EntryRejected
 
+# How old a process's keys and rules may be when it uses them.
+FRESH_FOR = 1.0
+
+WRITE, TAKE = "space-write", "space-take"
+
 
 class UnknownSigner(EntryRejected):
-    """The signing key is not among the peers last read from the database."""
+    """The signing key is not among those last read from the database."""
+
+
+class UnknownContentKey(EntryRejected):
+    """This process lacks the key that something is encrypted under."""
+
+
+class Verdict(NamedTuple):
+    allowed: bool
+    reason: str
+
+
+class Rules(Protocol):
+    """`who` is `peer/agent`, or `peer` for code outside handlers."""
+
+    def decided(self, who: str, operation: str, scope: str) -> Verdict | None:
+        """The answer, if it can be given without blocking."""
+
+    def decide(self, who: str, operation: str, scope: str) -> Verdict: ...
+
+    def lists(self, surface: str, name: str) -> bool: ...
+
+    def pauses(self, agent: str, space: str) -> bool: ...
+
+
+class Trust(NamedTuple):
+    """What the database says, at one moment."""
+
+    seed: bytes
+    signers: Mapping[bytes, str]  # The peer of each accepted public key.
+    refused: Mapping[bytes, str]  # Why each other key is not accepted.
+    content_keys: Sequence[bytes]  # The first encrypts.
+    digest_key: bytes  # It never changes, as ids are made with it.
+    rules: Rules
 
 
 def derive(secret: bytes, purpose: str, size: int = 32) -> bytes:
@@ -22,66 +64,101 @@ def derive(secret: bytes, purpose: str, size: int = 32) -> bytes:
     return blake2b(purpose.encode(), key=secret, digest_size=size).digest()
 
 
+def key_from(text: str) -> bytes:
+    """The key that a setting's text stands for."""
+    return blake2b(text.strip().encode(), digest_size=32).digest()
+
+
 def _signer_id(public_key: bytes) -> bytes:
     return blake2b(public_key, digest_size=8).digest()
 
 
+class _Keys:
+    def __init__(self, group: str, trust: Trust) -> None:
+        self.trust = trust
+        self.signing = SigningKey(trust.seed)
+        self.signer = _signer_id(bytes(self.signing.verify_key))
+        self.peers = {_signer_id(key): (name, VerifyKey(key)) for key, name in trust.signers.items()}
+        self.refused = {_signer_id(key): reason for key, reason in trust.refused.items()}
+        content = [derive(each, f"content:{group}") for each in trust.content_keys]
+        self.content = {derive(each, "id", 4): each for each in content}
+        self.current = next(iter(self.content.items()))
+        self.digest = derive(trust.digest_key, f"digest:{group}")
+
+
 class Keyring:
-    def __init__(
-        self,
-        group: str,
-        peer: str,
-        signing_seed: bytes,
-        content_key: bytes,
-        load_peers: Callable[[], Mapping[str, bytes]],
-    ) -> None:
-        """`load_peers` gives the public key of each trusted peer, by name. It may block."""
+    def __init__(self, group: str, peer: str, source: Callable[[], Trust]) -> None:
+        """`source` may block. It gives the same object for as long as nothing changes."""
         self.group = group
         self.peer = peer
-        self._signing_key = SigningKey(signing_seed)
-        self.signer = _signer_id(bytes(self._signing_key.verify_key))
-        self._content_key = derive(content_key, f"content:{group}")
-        self._digest_key = derive(content_key, f"digest:{group}")
-        self._key_id = derive(self._content_key, "id", 4)
-        self.fingerprint = derive(self._content_key, "fingerprint", 8).hex()
-        self._load_peers = load_peers
-        self._peers: dict[bytes, tuple[str, VerifyKey]] = {}
-        self.reload_peers()
+        self._source = source
+        self._keys = _Keys(group, source())
+        self.stale_at = time.monotonic() + FRESH_FOR
+        self.forked()
 
-    def reload_peers(self) -> None:
-        self._peers = {_signer_id(key): (name, VerifyKey(key)) for name, key in self._load_peers().items()}
+    def forked(self) -> None:
+        self.watched = False  # A thread keeps it fresh, so its users need not.
+        self._lock = threading.Lock()
+
+    @property
+    def trust(self) -> Trust:
+        return self._keys.trust
+
+    @property
+    def fingerprints(self) -> list[str]:
+        return [derive(each, "fingerprint", 8).hex() for each in self._keys.content.values()]
+
+    def is_stale(self) -> bool:
+        return not self.watched and time.monotonic() > self.stale_at
+
+    def expire(self) -> None:
+        self.stale_at = -math.inf
+
+    def refresh(self, asked_at: float = math.inf) -> None:
+        """Reads the source, unless another thread began to after `asked_at`."""
+        with self._lock:
+            if asked_at > self.stale_at - FRESH_FOR:
+                started, trust = time.monotonic(), self._source()
+                if trust is not self.trust:
+                    self._keys = _Keys(self.group, trust)
+                self.stale_at = started + FRESH_FOR
 
     def digest(self, *parts: bytes) -> str:
         """A stable name for `parts` that tells an outsider nothing about them."""
-        state = blake2b(key=self._digest_key, digest_size=16)
+        state = blake2b(key=self._keys.digest, digest_size=16)
         for part in parts:
             state.update(len(part).to_bytes(8))
             state.update(part)
         return state.hexdigest()
 
-    def sign(self, message: bytes) -> bytes:
-        return self._signing_key.sign(message).signature
+    def sign(self, message: bytes) -> tuple[bytes, bytes]:
+        """The id of the key, and the signature."""
+        keys = self._keys
+        return keys.signer, keys.signing.sign(message).signature
 
     def verify(self, signer: bytes, message: bytes, signature: bytes) -> str:
         """The name of the peer that signed `message`."""
-        if signer not in self._peers:
-            raise UnknownSigner("it is signed by a key that belongs to no known peer")
-        name, key = self._peers[signer]
+        keys = self._keys
+        if signer not in keys.peers:
+            raise UnknownSigner(
+                keys.refused.get(signer, "it is signed by a key that belongs to no known peer")
+            )
+        name, key = keys.peers[signer]
         _verify(key, message, signature)
         return name
 
     # Each place has its own key. That binds a ciphertext to it, and keeps every key far below the number
     # of messages at which random GCM nonces might repeat.
     def encrypt(self, place: str, plaintext: bytes) -> bytes:
-        nonce = os.urandom(12)
-        return self._key_id + nonce + AESGCM(derive(self._content_key, place)).encrypt(nonce, plaintext, None)
+        (key_id, key), nonce = self._keys.current, os.urandom(12)
+        return key_id + nonce + AESGCM(derive(key, place)).encrypt(nonce, plaintext, None)
 
     def decrypt(self, place: str, sealed: bytes) -> bytes:
-        if sealed[:4] != self._key_id:
-            raise EntryRejected("it is encrypted under another content key")
+        key = self._keys.content.get(sealed[:4])
+        if key is None:
+            raise UnknownContentKey("it is encrypted under a content key that this process lacks")
         try:
-            cipher = AESGCM(derive(self._content_key, place))
-            return cipher.decrypt(sealed[4:16], memoryview(sealed)[16:], None)
+            return AESGCM(derive(key, place)).decrypt(sealed[4:16], memoryview(sealed)[16:], None)
         except (InvalidTag, ValueError):
             raise EntryRejected("it was altered, or moved from another place") from None
 

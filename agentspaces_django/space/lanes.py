@@ -11,6 +11,7 @@ from ..exceptions import EntryRejected
 from . import names
 from .envelope import Header, Opened
 from .filters import Filter
+from .keyring import TAKE
 from .store import Store
 
 PAGE = 200
@@ -79,6 +80,12 @@ class Lane:
             and (not self.filter.tags or self.filter.matches_tags(header.tags))
         )
 
+    async def hindrance(self, store: Store) -> str | None:
+        """Why it may take nothing now, if so."""
+        if not (verdict := await store.verdict(self.agent, TAKE, self.space)).allowed:
+            return verdict.reason
+        return f"{self.agent} is paused" if store.keyring.trust.rules.pauses(self.agent, self.space) else None
+
     async def wants(self, store: Store, opened: Opened) -> bool:
         if not self.accepts(opened.header):
             return False
@@ -86,7 +93,10 @@ class Lane:
 
     async def open(self, store: Store, claim: Claim) -> Opened:
         """The claimed entry, once it is known to be authentic and in the right queue."""
-        opened = await store.open(claim.id, claim.envelope)
+        opened = await store.open(claim.id, claim.envelope, whole=False)
+        await store.check_writer(opened)
+        if opened.blob:
+            opened = await store.fill(opened)
         if not (self.accepts(opened.header) and self.filter.matches_payload(opened.payload)):
             raise EntryRejected("it was not written for this handler")
         if has_lapsed(opened.header):
@@ -137,6 +147,9 @@ class Lane:
 
     async def _passes(self, store: Store, row: list[Any]) -> bool:
         try:
-            return await self.wants(store, await store.open(row[0].decode(), row[3], whole=False))
+            opened = await store.open(row[0].decode(), row[3], whole=False)
+            if self.accepts(opened.header):
+                await store.check_writer(opened)
+            return await self.wants(store, opened)
         except (EntryRejected, ValueError):
             return True  # Claiming it makes it a dead letter, with the reason.

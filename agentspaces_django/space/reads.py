@@ -39,6 +39,7 @@ class Scan:
             opened = await self._store.open(entry_id, envelope, whole=False)
             if not self._lane.accepts(opened.header._replace(to=None)) or has_lapsed(opened.header):
                 return None
+            await self._store.check_writer(opened)
             payload = (await self._store.fill(opened)).payload
         except EntryRejected as error:
             logger.warning("Entry %s was rejected: %s", entry_id, error)

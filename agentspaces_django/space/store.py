@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..exceptions import Misconfigured, SpaceFull
+from ..exceptions import EntryRejected, Misconfigured, NotPermitted, SpaceFull
 from . import names
 from .batcher import Batcher, batches
 from .envelope import FORMAT, INLINE_LIMIT, PIECE_SIZE, Header, Opened, Sealed, seal, unseal, unseal_blob
 from .journals import Journals
-from .keyring import Keyring, UnknownSigner
+from .keyring import WRITE, Keyring, UnknownContentKey, UnknownSigner, Verdict
 from .link import Link
 from .listener import Listener
 
@@ -89,8 +89,8 @@ class Store:
     async def greet(self) -> None:
         """Refuses a Redis that would lose entries, or whose group this process could not read."""
         where = f"Group {self.keyring.group!r} in Redis at {self.link.address}"
-        found = await self.link.call("greet", {"format": FORMAT, "fingerprint": self.keyring.fingerprint})
-        stored_format, fingerprint, limit, policy = (each.decode() for each in found)
+        found = await self.link.call("greet", {"format": FORMAT, "fingerprints": self.keyring.fingerprints})
+        stored_format, welcome, limit, policy = (each.decode() for each in found)
         if int(limit) and policy != "noeviction":
             raise Misconfigured(
                 f"Redis at {self.link.address} evicts keys (maxmemory-policy {policy}), which would lose "
@@ -98,9 +98,10 @@ class Store:
             )
         if stored_format != str(FORMAT):
             raise Misconfigured(f"{where} has format {stored_format}. Upgrade agentspaces-django.")
-        if fingerprint != self.keyring.fingerprint:
+        if not welcome:
             raise Misconfigured(
-                f"{where} is encrypted under another database's key. If another project uses it, set "
+                f"{where} is encrypted under another content key. If AGENTSPACES['CONTENT_KEY'] is set, give "
+                f"every process the same. If another project uses the group, set "
                 f"AGENTSPACES['GROUP'] to a name of your own. If you recreated the database, delete the "
                 f"group's old entries with `manage.py fleet purge`."
             )
@@ -160,10 +161,25 @@ class Store:
         """Verifies and decrypts an envelope. Unless `whole`, a large payload is left in Redis."""
         try:
             opened = unseal(self.keyring, entry_id, envelope)
-        except UnknownSigner:
-            await self.face.sync(self.keyring.reload_peers)
+        except (UnknownSigner, UnknownContentKey):
+            await self.face.sync(self.keyring.refresh, time.monotonic())
             opened = unseal(self.keyring, entry_id, envelope)
         return await self.fill(opened) if whole and opened.blob else opened
+
+    async def verdict(self, who: str, operation: str, scope: str) -> Verdict:
+        rules = self.keyring.trust.rules
+        return rules.decided(who, operation, scope) or await self.face.sync(
+            rules.decide, who, operation, scope
+        )
+
+    async def require(self, who: str, operation: str, scope: str) -> None:
+        """For this process's own acts. It spares them being rejected later, by their readers."""
+        if not (verdict := await self.verdict(who, operation, scope)).allowed:
+            raise NotPermitted(f"{operation} on {scope!r} is not permitted, as {verdict.reason}.")
+
+    async def check_writer(self, opened: Opened) -> None:
+        if not (verdict := await self.verdict(opened.writer, WRITE, opened.header.space)).allowed:
+            raise EntryRejected(verdict.reason)
 
     async def fill(self, opened: Opened) -> Opened:
         """The entry with its payload, however large."""

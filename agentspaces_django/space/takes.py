@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 from ..exceptions import EntryRejected
 from .batcher import MOST_BYTES, MOST_ITEMS, batches
 from .envelope import Header, seal
+from .keyring import UnknownContentKey
 from .lanes import Claim
 from .store import Draft, Record, Store, placement, weight
 
@@ -44,6 +45,11 @@ class Release(NamedTuple):
 
 def rejection(claim: Claim, error: EntryRejected) -> Release:
     """Makes a dead letter of an entry that cannot be trusted."""
+    if isinstance(
+        error, UnknownContentKey
+    ):  # Its signature holds, so the fault is in this process's settings.
+        logger.error("Entry %s is left for another process, as %s", claim.id, error)
+        return Release(claim, "return", 5.0)
     logger.warning("Entry %s was rejected: %s", claim.id, error)
     reason = f"the entry was rejected, as {error}"
     return Release(claim, "fail", 0, Failure(reason, reason))

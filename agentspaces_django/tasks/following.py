@@ -15,7 +15,7 @@ from ..space.faces import Face
 from ..space.payloads import parse_for_display
 from ..space.store import Store
 from .outcomes import UNSENT, Answer, header_of, lost, outcome_of, records
-from .waiting import check_take, refuse_uncommitted, stepping_aside
+from .waiting import after_waiting, refuse_uncommitted, stepping_aside
 
 RECHECK = 5.0
 
@@ -175,5 +175,5 @@ async def _pause(face: Face, wait: Callable[[float], Awaitable[bool]], task_id: 
         raise TaskTimeout(f"The events of task {task_id} did not end in time.", task_id)
     async with stepping_aside(face, left):
         woken = await wait(min(left, RECHECK))
-    check_take()
+    await after_waiting(face)
     return woken

@@ -7,6 +7,7 @@ from ..exceptions import EntryRejected, TaskCancelled, TaskError, TaskExpired, T
 from ..runtime import outbox
 from ..space import entries
 from ..space.envelope import Header, Opened
+from ..space.keyring import TAKE
 from ..space.store import Record, Store
 from ..space.takes import failure_of
 
@@ -59,7 +60,17 @@ async def header_of(store: Store, task_id: str) -> Header:
     return opened.header
 
 
-def checked(task_id: str, outputs: Sequence[Opened | None]) -> Answer:
+async def _check_answerer(store: Store, task_id: str, answer: Opened) -> None:
+    """Another peer must be entitled to the task. This peer's own workers have checked for themselves."""
+    task = await header_of(store, task_id)
+    verdict = await store.verdict(answer.writer, TAKE, task.space)
+    meant = task.to in (None, answer.writer, answer.header.agent)
+    if not (verdict.allowed and meant):
+        reason = verdict.reason if meant else f"the task is for {task.to}, and {answer.writer} answered"
+        raise EntryRejected(f"The result of task {task_id} was rejected: {reason}.")
+
+
+async def checked(store: Store, task_id: str, outputs: Sequence[Opened | None]) -> Answer:
     """The answer, if these are all of the outputs that a peer signed for this task."""
     whole = [each for each in outputs if each is not None]
     if not whole or len(whole) < len(outputs):
@@ -67,13 +78,15 @@ def checked(task_id: str, outputs: Sequence[Opened | None]) -> Answer:
     for index, each in enumerate(whole):
         if each.header.answers != task_id or (each.header.part or (0, 1)) != (index, len(whole)):
             raise EntryRejected(f"The result of task {task_id} was rejected: it is not that task's answer.")
+    for each in {each.writer: each for each in whole if each.peer != store.keyring.peer}.values():
+        await _check_answerer(store, task_id, each)
     return Answer(whole)
 
 
 async def answer_of(store: Store, task_id: str, record: Record) -> Answer:
     if record.answer:
-        return checked(task_id, [await store.open(record.answers[0], record.answer)])
-    return checked(task_id, await store.load(record.answers))
+        return await checked(store, task_id, [await store.open(record.answers[0], record.answer)])
+    return await checked(store, task_id, await store.load(record.answers))
 
 
 async def outcome_of(store: Store, task_id: str, record: Record | None) -> Answer | TaskError:

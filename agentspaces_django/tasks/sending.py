@@ -29,7 +29,8 @@ from ..space.batcher import batches
 from ..space.envelope import Header, new_id
 from ..space.faces import Face
 from ..space.filters import Tags, entry_tags
-from ..space.store import Draft, give_up, weight
+from ..space.keyring import WRITE
+from ..space.store import Draft, Store, give_up, weight
 from .routing import route
 
 _OWNER = re.compile(r"[^\0\ud800-\udfff]{1,255}")
@@ -75,7 +76,12 @@ def draft(encoded: Encoded, space: str, options: Options, *, owed: bool) -> Draf
             f"{limits.hops} hops. Do agents call each other in a circle? If not, raise AGENTSPACES['LIMITS']."
         )
     header = header._replace(
-        owner=owner or parent.owner, parent=parent.id, root=parent.root or parent.id, depth=depth, hops=hops
+        owner=owner or parent.owner,
+        parent=parent.id,
+        root=parent.root or parent.id,
+        depth=depth,
+        hops=hops,
+        agent=take.agent.partition("/")[2],
     )
     made = Draft(header, encoded.payload, owed, token=take.claim.token)
     if take.journal.enabled:
@@ -125,9 +131,25 @@ def _conflict(entry_id: str) -> KeyConflict:
     return KeyConflict(f"That key already names task {entry_id}, whose input is different. Use a new key.")
 
 
+def caller(store: Store) -> str:
+    """Whose grants count for the running code."""
+    take = running.get()
+    return take.agent if take else store.keyring.peer
+
+
+async def _check_grants(store: Store, drafts: list[Draft]) -> None:
+    try:
+        for space in {made.header.space for made in drafts}:
+            await store.require(caller(store), WRITE, space)
+    except BaseException:
+        give_up(drafts)
+        raise
+
+
 async def send_now(face: Face, drafts: list[Draft]) -> Sequence[str]:
     """Writes to Redis, whatever transaction is open."""
     store = await connect(face)
+    await _check_grants(store, drafts)
     replies: list[str] = []
     for batch in batches(drafts, weight):
         try:
@@ -162,6 +184,7 @@ async def send(face: Face, drafts: list[Draft]) -> None:
     if not aliases:
         await send_now(face, drafts)
         return
+    await _check_grants((await prepare(face)).store(face), drafts)
     new = [made for made in drafts if not (made.digest and await _is_repeat(face, made))]
     if new:
         await face.sync(outbox.add, (await prepare(face)).blocking, new, aliases)

@@ -19,13 +19,14 @@ from ..space.envelope import Header
 from ..space.faces import AWAITING, BLOCKING, Face, block
 from ..space.filters import Filter, Tags, Where
 from ..space.hub import hub
+from ..space.keyring import TAKE, WRITE
 from ..space.lanes import Claim, Lane
 from ..space.reads import Scan
 from ..space.store import Store
 from ..space.takes import Completion, Failure, Release
 from . import sending
 from .task import Task
-from .waiting import RECHECK, check_take, stepping_aside
+from .waiting import RECHECK, after_waiting, stepping_aside
 
 T = TypeVar("T")
 
@@ -67,7 +68,12 @@ class HeldEntry(Generic[T]):
     async def _complete(self, face: Face, result: object, result_space: str | None) -> None:
         space = self._lane.space if result_space == SAME_SPACE else result_space and check_space(result_space)
         drafts = outputs(result, self._claim, self._header, self._lane, space, own_output=True)
-        self._check(await takes.complete(await connect(face), [Completion(self._claim, drafts)]))
+        store = await connect(face)
+        if space and drafts[0].header.space:
+            await store.require(sending.caller(store), WRITE, space)
+        for each in drafts:
+            each.header = each.header._replace(agent=sending.caller(store).partition("/")[2])
+        self._check(await takes.complete(store, [Completion(self._claim, drafts)]))
 
     async def _renew(self, face: Face, lease: Duration | None) -> None:
         duration = self._lease if lease is None else seconds(lease, "lease")
@@ -196,9 +202,11 @@ class Space:
     ) -> HeldEntry[Any] | None:
         store, lane = await connect(face), self._lane(cls, where, tags)
         (await prepare(face)).presence.start()
+        who = sending.caller(store)
 
         async def look() -> HeldEntry[Any] | None:
-            more = True
+            await store.require(who, TAKE, self.name)
+            more = not store.keyring.trust.rules.pauses(who, self.name)
             while more:
                 claims, more = await lane.claim(store, 1, lease, RAW_ATTEMPTS)
                 for claim in claims:
@@ -243,7 +251,7 @@ async def _until(store: Store, lane: Lane, look: Callable[[], Awaitable[T]], tim
         async with stepping_aside(store.face, timeout):
             while not found and (left := deadline - time.monotonic()) > 0:
                 await alarm.wait(min(left, RECHECK))
-                check_take()
+                await after_waiting(store.face)
                 try:
                     found = await look()
                 except RedisUnavailable:

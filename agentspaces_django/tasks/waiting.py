@@ -28,9 +28,11 @@ def stepping_aside(face: Face, timeout: float) -> AbstractAsyncContextManager[No
     return take.waiting(face, timeout) if take else nullcontext()
 
 
-def check_take() -> None:
+async def after_waiting(face: Face) -> None:
+    """Meanwhile the take may have been lost, and keys and rules may have changed."""
     if take := running.get():
         take.check()
+    await prepare(face)
 
 
 async def refuse_uncommitted(face: Face, ids: Sequence[str]) -> None:
@@ -84,14 +86,14 @@ class _Watch:
         next_look = time.monotonic() + RECHECK
         while self._open:
             await self._alarm.wait(min(next_look, self._deadline) - time.monotonic())
-            check_take()
+            await after_waiting(self._store.face)
             now, stale = time.monotonic(), []
             try:
                 while self._notes:
                     each, note = self._notes.popleft()
                     if note and each in self._open:
                         opened = await self._store.open(note[0].decode(), note[1])
-                        self._end(each, checked(each, [opened]), raising=raising)
+                        self._end(each, await checked(self._store, each, [opened]), raising=raising)
                     else:
                         stale.append(each)
                 if now >= min(next_look, self._deadline):
@@ -124,8 +126,11 @@ async def _explain(store: Store, task_id: str, record: Record | None) -> str:
     view = await (await prepare(store.face)).directory.view(store, fresh=True)
     lanes = [lane for card, _ in view.live.taking(header.type) for lane in card.lanes]
     lanes = [lane for lane in lanes if (lane.space, lane.type) == (header.space, header.type)]
-    takers = sorted({lane.agent for lane in lanes if opened and await lane.wants(store, opened)})
-    if takers:
+    wanting = [lane for lane in lanes if opened and await lane.wants(store, opened)]
+    hindrances = [await lane.hindrance(store) for lane in wanting]
+    if wanting and all(hindrances):
+        return f"No live agent may take it now: {'; '.join(sorted(set(map(str, hindrances))))}."
+    if takers := sorted({lane.agent for lane in wanting}):
         state = "waits to be tried again" if record and record.state == "delayed" else "is queued"
         return f"It {state}. Live agents that take {header.type}: {', '.join(takers)}."
     if lanes:

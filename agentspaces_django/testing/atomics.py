@@ -12,8 +12,8 @@ from ..runtime import transactions
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        # How many on_commit callbacks belong to whoever waits for the running handler, by database.
-        self.callers: dict[str, int] = {}
+        # The ids of the on_commit callbacks that belong to whoever waits for the running handler.
+        self.callers: set[int] = set()
 
 
 _thread = _Thread()
@@ -23,7 +23,7 @@ _thread = _Thread()
 def as_in_a_worker() -> Iterator[None]:
     """A handler is outside its caller's atomic() blocks, and its database errors do not break them."""
     inside = [each for each in connections.all(initialized_only=True) if each.in_atomic_block]
-    callers = {each.alias: len(each.run_on_commit) for each in inside}
+    callers = {id(entry[1]) for each in inside for entry in each.run_on_commit}
     with patch.object(_thread, "callers", callers), ExitStack() as stack:
         for each in inside:
             stack.enter_context(transaction.atomic(each.alias))
@@ -38,6 +38,6 @@ def committing(leave: Callable[..., None]) -> Callable[..., None]:
     def __exit__(atomic: transaction.Atomic, *exception: object) -> None:
         leave(atomic, *exception)
         alias = atomic.using or DEFAULT_DB_ALIAS
-        transactions.commit_in_test(alias, _thread.callers.get(alias, 0))
+        transactions.commit_in_test(alias, _thread.callers)
 
     return __exit__

@@ -26,7 +26,7 @@ from ..journal.journal import scope
 from ..llm import connections as provider_connections
 from ..llm.calls import ModelCall
 from ..runtime import transactions
-from ..runtime.attempt import Attempt
+from ..runtime.attempt import Attempt, result_space_of
 from ..runtime.reporter import Outcome, Reporter
 from ..runtime.slots import Slots
 from ..runtime.take import Take
@@ -154,7 +154,12 @@ class FleetTest:
             block(connect(BLOCKING)),
             Counter(id(each.handler) for each in [*self._running.values()]),
         )
-        handlers = [(agent, handler) for agent in registry().deployed() for handler in agent.handlers]
+        handlers = [
+            (agent, handler)
+            for agent in registry().deployed()
+            for handler in agent.handlers
+            if not block(handler.lane.hindrance(store))
+        ]
         # A handler that waits runs the next on top of its own stack. So what it may wait for goes first.
         handlers.sort(key=lambda each: waiting[id(each[1])])
         for nested in (True, False) if waiting else (False,):
@@ -183,7 +188,7 @@ class FleetTest:
         run = self._running[claim.id, claim.token] = _Run(handler, take)
         try:
             scope.set(None)
-            attempt = Attempt(agent, handler, take, payload)
+            attempt = Attempt(agent, handler, take, payload, block(result_space_of(store, handler)))
             with as_in_a_worker():
                 outcome = async_to_sync(attempt.arun)() if handler.is_async else attempt.run()
             self._settle(run, outcome)

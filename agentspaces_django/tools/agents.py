@@ -26,11 +26,13 @@ from ..exceptions import (
     ToolError,
 )
 from ..group import Group, connect, prepare
+from ..models import Surface
 from ..runtime.take import running
 from ..space.faces import AWAITING, Face
 from ..space.filters import Schema
 from ..space.hub import hub
-from ..space.store import Draft
+from ..space.keyring import TAKE
+from ..space.store import Draft, Store
 from ..tasks import sending, waiting
 from .tool import LEGAL_NAME, Tool, ToolSet, object_schema
 
@@ -108,7 +110,10 @@ def _tools_of(live: Cards) -> dict[str, AgentTool]:
         (card, skill)
         for _, card in sorted(live.by_agent.items())
         for skill in card.skills
-        if conf.enabled and not skill.tags and extension(conf.filter).allows(card, skill)
+        if conf.enabled
+        and not skill.tags
+        and (card.attested or not conf.require_attested)
+        and extension(conf.filter).allows(card, skill)
     ]
     names = list(extension(conf.naming).names(offers))
     if len(set(names)) != len(offers) or not all(map(LEGAL_NAME.fullmatch, names)):
@@ -118,7 +123,18 @@ def _tools_of(live: Cards) -> dict[str, AgentTool]:
 
 async def _live_tools(face: Face) -> dict[str, AgentTool]:
     store = await connect(face)
-    return _tools_of((await (await prepare(face)).directory.view(store)).live)
+    return await _permitted(store, _tools_of((await (await prepare(face)).directory.view(store)).live))
+
+
+async def _permitted(store: Store, tools: dict[str, AgentTool]) -> dict[str, AgentTool]:
+    """Those on the allowlist whose agent may take their calls."""
+    rules = store.keyring.trust.rules
+    return {
+        name: tool
+        for name, tool in tools.items()
+        if rules.lists(Surface.TOOLS, tool.card.agent)
+        and (await store.verdict(tool.card.agent, TAKE, tool.skill.space)).allowed
+    }
 
 
 class FleetTools(ToolSet):
@@ -136,8 +152,9 @@ class FleetTools(ToolSet):
         return self._chosen(await _live_tools(face))
 
     async def recent(self, face: Face) -> Mapping[str, Tool]:
-        view = await (await prepare(face)).directory.view(await connect(face))
-        return self._chosen(_tools_of(view.known) | _tools_of(view.live))
+        store = await connect(face)
+        view = await (await prepare(face)).directory.view(store)
+        return self._chosen(await _permitted(store, _tools_of(view.known) | _tools_of(view.live)))
 
     def identity(self) -> Any:
         return ["agents", None if self._agents is None else sorted(self._agents), self._owner]

@@ -19,6 +19,7 @@ from ..exceptions import (
     Retry,
     TaskTimeout,
     ToolError,
+    Undecided,
     choices,
 )
 from ..journal.identity import Identity
@@ -33,7 +34,7 @@ logger = logging.getLogger(__name__)
 LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 # These concern the handler, and nothing that a model says next can mend them.
-_NOT_FOR_THE_MODEL = (LeaseLost, Retry, Fail, Misconfigured, RedisUnavailable)
+_NOT_FOR_THE_MODEL = (LeaseLost, Retry, Fail, Misconfigured, RedisUnavailable, Undecided)
 
 
 class Tool(ABC):

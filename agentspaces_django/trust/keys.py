@@ -1,90 +1,194 @@
-"""Random keys, stored wrapped under SECRET_KEY, so that changing it changes no key that work depends on."""
+"""Registers this peer, and reads from the database all that it trusts."""
 
-import base64
-import os
+import math
+import time
 from contextlib import suppress
 
-from cryptography.fernet import Fernet, InvalidToken, MultiFernet
-from django.conf import settings as django_settings
-from django.db import DatabaseError, IntegrityError, connections, router, transaction
-from django.utils.crypto import salted_hmac
-from nacl.signing import SigningKey
+from django.db import DatabaseError, IntegrityError, InterfaceError, connections, transaction
+from django.utils import timezone
 
-from ..conf import settings
-from ..exceptions import Misconfigured
-from ..models import Peer, Secret, Wrapping
-from ..space.keyring import Keyring, derive
+from ..conf import extension, settings
+from ..exceptions import AwaitingApproval, Misconfigured
+from ..models import AllowlistEntry, Fleet, Grant, Pause, Peer, PeerKey, Revision, Secret, SpaceRule, Surface
+from ..space.keyring import Keyring, Trust, key_from
+from . import peers, secrets
+from .policy import Granted, Policy, report_once
+from .secrets import database
 
-
-def database() -> str:
-    """Keys are read where they are written: a replica may lag."""
-    return router.db_for_write(Secret)
+# Changes made in SQL leave the revision as it is, so everything is read this often regardless.
+REREAD = 30.0
 
 
-def _wrapper(secret_key: str | bytes) -> Fernet:
-    key = salted_hmac("agentspaces_django.wrapping", "", secret_key, algorithm="sha256").digest()
-    return Fernet(base64.urlsafe_b64encode(key))
-
-
-def _unwrap(wrapper: Fernet | MultiFernet, wrappings: list[Wrapping]) -> bytes | None:
-    for wrapping in wrappings:
-        with suppress(InvalidToken):
-            return wrapper.decrypt(wrapping.wrapped)
-    return None
-
-
-def _refuse_in_transaction(using: str, what: str) -> None:
+def _refuse_in_transaction(what: str) -> None:
     # A rollback would take back a key that entries in Redis already depend on.
-    if connections[using].in_atomic_block:
+    if connections[database()].in_atomic_block:
         raise Misconfigured(f"{what} is not in the database yet. Run `manage.py migrate`, which adds it.")
 
 
-def _secret(purpose: str, using: str) -> bytes:
-    current = _wrapper(django_settings.SECRET_KEY)
-    stored = Wrapping.objects.using(using).filter(secret__purpose=purpose)
-    if not stored.exists():
-        _refuse_in_transaction(using, f"The fleet's {purpose} key")
-        with suppress(IntegrityError), transaction.atomic(using):  # Another process may get there first.
-            secret = Secret.objects.using(using).create(purpose=purpose)
-            stored.create(secret=secret, wrapped=current.encrypt(os.urandom(32)).decode())
-    wrappings = list(stored)
-    if key := _unwrap(current, wrappings):
-        return key
-    key = _unwrap(MultiFernet([current, *map(_wrapper, django_settings.SECRET_KEY_FALLBACKS)]), wrappings)
-    if key is None:
-        raise Misconfigured(
-            f"SECRET_KEY does not unlock the fleet's {purpose} key. If you changed it, list the old one in "
-            f"SECRET_KEY_FALLBACKS and run `manage.py migrate`."
+def _register_with_secret_key(name: str) -> None:
+    using = database()
+    for purpose in secrets.SHARED:
+        if not Secret.objects.using(using).filter(purpose=purpose).exists():
+            _refuse_in_transaction(f"The fleet's {purpose} key")
+            with suppress(IntegrityError):  # Another process may get there first.
+                secrets.create(purpose, purpose)
+    if not Peer.objects.using(using).filter(name=name).exists():
+        _refuse_in_transaction(f"Peer {name!r}")
+        # A process with the wrong SECRET_KEY must not add a key that no one else can unlock.
+        secrets.unlock(Secret.objects.using(using).get(purpose=Secret.Purpose.DIGEST))
+        with suppress(IntegrityError), transaction.atomic(using):
+            peers.add_key(Peer.objects.using(using).create(name=name))
+    transaction.on_commit(secrets.rewrap, using)
+
+
+def _ask_for_approval(name: str, public_key: str) -> None:
+    using = database()
+    if not PeerKey.objects.using(using).filter(public_key=public_key).exists():
+        # A peer that may only read the database has its key added in the admin.
+        with suppress(DatabaseError), transaction.atomic(using):
+            Peer.objects.using(using).get_or_create(name=name)[0].keys.create(public_key=public_key)
+
+
+def _barred(peer: Peer, keys: list[PeerKey]) -> str | None:
+    if peer.revoked:
+        return f"peer {peer.name!r} is revoked"
+    if not any(key.peer_id == peer.pk and key.state == PeerKey.State.APPROVED for key in keys):
+        return f"peer {peer.name!r} has no approved key"
+    return None
+
+
+def _refusal(key: PeerKey) -> str | None:
+    if key.peer.revoked:
+        return f"it is signed by peer {key.peer.name!r}, which is revoked"
+    if key.state != PeerKey.State.APPROVED:
+        return f"it is signed by a key of peer {key.peer.name!r} that is {key.state}"
+    return None
+
+
+class _Source:
+    """Gives the same Trust until something changes. If the database fails, the last one stands."""
+
+    def __init__(self) -> None:
+        self._conf = settings()
+        self._trust: Trust | None = None
+        self._revision: str | None = None
+        self._reread_at = -math.inf
+
+    def __call__(self) -> Trust:
+        try:
+            self._trust = self._current()
+        except (DatabaseError, InterfaceError, Misconfigured) as error:
+            if self._trust is None:
+                raise
+            report_once(f"The fleet keeps its last keys and rules, as it could not read them: {error}")
+        return self._trust
+
+    def _current(self) -> Trust:
+        if self._conf.authorizer and (refresh := getattr(extension(self._conf.authorizer), "refresh", None)):
+            try:
+                refresh()
+            except Exception as error:
+                report_once(f"The authorizer could not refresh: {error!r}")
+        before = self._trust
+        revision = Revision.objects.using(database()).values_list("token", flat=True).filter(pk=1).first()
+        if before is None or revision != self._revision or time.time() >= self._reread_at:
+            deadlines = [time.time() + REREAD]
+            trust = self._read(deadlines)
+            self._revision, self._reread_at = revision, min(deadlines)
+        else:
+            trust = before
+        changed = before and policy_of(trust).review(policy_of(before))
+        return trust._replace() if changed else trust
+
+    def _read(self, deadlines: list[float]) -> Trust:
+        """Adds to `deadlines` the times at which what it read will change by itself."""
+        using = database()
+        keys = list(PeerKey.objects.using(using).select_related("peer", "secret").order_by("-pk"))
+        own, seed = self._own_key(keys)
+        barred = {peer.name: _barred(peer, keys) for peer in Peer.objects.using(using)}
+        if own.state != PeerKey.State.APPROVED:
+            barred[own.peer.name] = f"this process's key of peer {own.peer.name!r} is {own.state}"
+        content_keys, digest_key = self._shared_keys(own, seed, deadlines)
+        refusals = {bytes.fromhex(key.public_key): (key.peer.name, _refusal(key)) for key in keys}
+        return Trust(
+            seed,
+            {key: name for key, (name, refusal) in refusals.items() if not refusal},
+            {key: refusal for key, (_, refusal) in refusals.items() if refusal},
+            content_keys,
+            digest_key,
+            self._policy(barred, deadlines),
         )
-    wrapped = current.encrypt(key).decode()
-    transaction.on_commit(lambda: stored.create(secret_id=wrappings[0].secret_id, wrapped=wrapped), using)
-    return key
+
+    def _own_key(self, keys: list[PeerKey]) -> tuple[PeerKey, bytes]:
+        name = self._conf.peer
+        if not self._conf.peer_key:
+            mine = [key for key in keys if key.peer.name == name and key.secret]
+            for key in sorted(mine, key=lambda key: key.state != PeerKey.State.APPROVED):
+                assert key.secret
+                return key, secrets.unlock(key.secret)
+            raise Misconfigured(f"Peer {name!r} is registered with another key. Change AGENTSPACES['PEER'].")
+        seed = key_from(self._conf.peer_key)
+        public_key = peers.public_key_of(seed)
+        own = next((key for key in keys if key.public_key == public_key), None)
+        if own and own.peer.name != name:
+            raise Misconfigured(f"This PEER_KEY belongs to peer {own.peer.name!r}, and not to {name!r}.")
+        if own is None or (own.state == PeerKey.State.PENDING and self._trust is None):
+            raise AwaitingApproval(
+                f"Peer {name!r} waits for approval of its key {public_key}, under Peers in the admin."
+            )
+        return own, seed
+
+    def _shared_keys(self, own: PeerKey, seed: bytes, deadlines: list[float]) -> tuple[list[bytes], bytes]:
+        stored = (
+            Secret.objects.using(database()).filter(purpose__in=secrets.SHARED).prefetch_related("wrappings")
+        )
+        found: dict[str, list[bytes]] = {purpose: [] for purpose in secrets.SHARED}
+        now = timezone.now()
+        for secret in sorted(stored, key=lambda each: (each.active_from <= now, each.pk), reverse=True):
+            if key := secrets.unlock(secret) if own.secret else secrets.receive(secret, own, seed):
+                found[secret.purpose].append(key)
+            if secret.active_from > now:
+                deadlines.append(secret.active_from.timestamp())
+        if not all(found.values()):
+            raise AwaitingApproval(
+                f"Peer {own.peer.name!r} has not been given the group's keys. Approve its {own} in the admin."
+            )
+        given = list(map(key_from, self._conf.content_key))
+        return given or found[Secret.Purpose.CONTENT], found[Secret.Purpose.DIGEST][0]
+
+    def _policy(self, barred: dict[str, str | None], deadlines: list[float]) -> Policy:
+        using, group = database(), self._conf.group
+        current = Grant.objects.using(using).filter(group=group).exclude(expires__lte=timezone.now())
+        grants = list(current.select_related("peer"))
+        deadlines += [each.expires.timestamp() for each in grants if each.expires]
+        started = Fleet.objects.using(using).filter(group=group).exists()
+        rows = AllowlistEntry.objects.using(using).filter(group=group).order_by("-allowed")
+        allowlist = {(row.surface, row.name): row.allowed for row in rows}
+        return Policy(
+            self._conf.peer,
+            barred,
+            dict(SpaceRule.objects.using(using).filter(group=group).values_list("name", "admission")),
+            [Granted(each.subject, each.operation, each.scope, bool(each.expires)) for each in grants],
+            allowlist if started else {(Surface.TOOLS.value, "*"): True} | allowlist,
+            frozenset(Pause.objects.using(using).filter(group=group).values_list("agent", "space")),
+        )
 
 
-def _peers() -> dict[str, bytes]:
-    rows = Peer.objects.using(database()).values_list("name", "public_key")
-    return {name: bytes.fromhex(key) for name, key in rows}
-
-
-def _register(name: str, seed: bytes, using: str) -> None:
-    public_key = bytes(SigningKey(seed).verify_key).hex()
-    peers = Peer.objects.using(using)
-    if not peers.filter(name=name).exists():
-        _refuse_in_transaction(using, f"Peer {name!r}")
-    peer, _ = peers.get_or_create(name=name, defaults={"public_key": public_key})
-    if peer.public_key != public_key:
-        raise Misconfigured(f"Peer {name!r} is registered with another key. Change AGENTSPACES['PEER'].")
+def policy_of(trust: Trust) -> Policy:
+    assert isinstance(trust.rules, Policy)
+    return trust.rules
 
 
 def load_keyring() -> Keyring:
     """This peer's keys, made and registered if this is their first use."""
-    using, peer = database(), settings().peer
+    conf = settings()
     try:
-        content_key = _secret(Secret.Purpose.CONTENT, using)
-        seed = derive(_secret(Secret.Purpose.SIGNING, using), f"peer:{peer}")
-        _register(peer, seed, using)
+        if conf.peer_key:
+            _ask_for_approval(conf.peer, peers.public_key_of(key_from(conf.peer_key)))
+        else:
+            _register_with_secret_key(conf.peer)
+        return Keyring(conf.group, conf.peer, _Source())
     except DatabaseError as error:
         raise Misconfigured(
             f"The fleet's keys could not be read from the database ({error}). Has `manage.py migrate` run?"
         ) from error
-    return Keyring(settings().group, peer, seed, content_key, _peers)

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from agentspaces_django import fleet, group
 from agentspaces_django.exceptions import Misconfigured
-from agentspaces_django.models import Peer, Wrapping
+from agentspaces_django.models import Peer, Secret, Wrapping
 from agentspaces_django.trust.keys import load_keyring
 from tests.project.agents import Number
 
@@ -43,7 +43,7 @@ def test_a_new_secret_key_is_wrapped_once(restart, settings):
     load_keyring()
     load_keyring()
 
-    assert Wrapping.objects.count() == count + 2
+    assert Wrapping.objects.count() == count + Secret.objects.count()
 
 
 def test_a_secret_key_that_unlocks_nothing_is_refused_and_makes_no_new_keys(restart):
@@ -58,10 +58,10 @@ def test_a_secret_key_that_unlocks_nothing_is_refused_and_makes_no_new_keys(rest
 def test_a_worker_with_the_wrong_secret_key_or_content_key_refuses_to_start(celery, shared_redis, settings):
     fleet.submit(Number(value=2))
     [meta] = shared_redis.client.keys(f"*{settings.AGENTSPACES['GROUP']}*meta")
-    shared_redis.client.hset(meta, "fingerprint", "of another database's key")
+    shared_redis.client.hset(meta, "fingerprints", "of another database's key")
     workers = {
         "SECRET_KEY_FALLBACKS": celery(wait=False, env={"TEST_SECRET_KEY": "another key"}),
-        "another database's key": celery(wait=False),
+        "another content key": celery(wait=False),
     }
 
     for advice, worker in workers.items():
@@ -78,7 +78,7 @@ def test_a_peer_is_never_registered_in_a_transaction_that_could_roll_back(config
 
 
 def test_a_peer_name_that_has_another_key_is_refused(configure):
-    peer = Peer.objects.create(name=secrets.token_hex(4), public_key="11" * 32)
+    peer = Peer.objects.create(name=secrets.token_hex(4))
     configure(PEER=peer.name)
 
     with pytest.raises(Misconfigured, match="another key"):

@@ -26,6 +26,9 @@ local function close(id, record, state, note)
   call('ZREM', key.log .. record.topic, id)
   record.state = state
   log_event(id, record, state)
+  note_topic(record.topic)
+  note_ending(id)
+  tally(record, state)
   if state == 'failed' then
     record.ended = position
     call('ZADD', key.dead, int(now + duration), id)
@@ -73,5 +76,7 @@ end
 
 local function spend_attempt(id, record, cause, delay)
   record.spent, record.cause = (record.spent or 0) + 1, cause
-  if record.spent >= record.limit then close(id, record, 'failed') else reopen(id, record, delay) end
+  if record.spent >= record.limit then return close(id, record, 'failed') end
+  tally(record, 'retried')
+  reopen(id, record, delay)
 end

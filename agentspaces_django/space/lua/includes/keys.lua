@@ -12,6 +12,8 @@ local key = {
   inquests = prefix .. 'inquests',        -- hash: dead process id to what it held, see deaths.lua
   doomed = prefix .. 'doomed',            -- set: tasks whose children are yet to be cancelled
   changes = prefix .. 'changes',          -- zset: conversations whose row is out of date, by position
+  topics = prefix .. 'topics',            -- set: the topics that have unfinished entries
+  recent = prefix .. 'recent',            -- zset: the entries that ended last, by the position of that
   decks = prefix .. 'decks',              -- zset: a deployment's agent cards by when it last ran
 
   -- The rest are followed by a name.
@@ -30,6 +32,7 @@ local key = {
   lanes = prefix .. 'lanes:',             -- topic: zset of "lane sifted-queue" by when it last ran
   held = prefix .. 'held:',               -- process id: hash of entry id to fencing token
   trials = prefix .. 'trials:',           -- process id: zset of its suspects by when their trial ends
+  tallies = prefix .. 'tallies:',         -- period: hash of "topic agent outcome" to a count
   bell = prefix .. 'bell:',               -- bell name: set of processes to wake
   chore = prefix .. 'chore:',             -- chore name: exists while it is not due
   channel = prefix .. 'process:',         -- process id: its sharded pub/sub channel

@@ -44,7 +44,9 @@ local function ring(bell, note)
   for _, process in ipairs(processes) do tell(process, bell, note) end
 end
 
+local at_end = {}
 local function finish(reply)
+  for _, action in ipairs(at_end) do action() end
   if position then call('SET', key.sequence, int(position)) end
   for process, notes in pairs(mail) do
     call('SPUBLISH', key.channel .. process, cmsgpack.pack(notes))

@@ -1,5 +1,6 @@
 -- An entry waits in every queue that matches it, and leaves them all when it is claimed.
 --@include records
+--@include tallies
 
 -- Child tasks wait apart, so a lane that is full of waiting parents can still serve them.
 local function queue_key(name, nested)
@@ -52,6 +53,7 @@ local function place(entry)
   call('SET', key.envelope .. id, entry.envelope)
   if entry.blob then call('PERSIST', key.blob .. entry.blob) end
   call('ZADD', key.log .. topic, int(record.position), id)
+  note_topic(topic)
   if record.expires or record.review then set_timer(id, record.expires or record.review) end
   enqueue(id, record)
   save(id, record)

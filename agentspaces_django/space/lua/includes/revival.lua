@@ -10,6 +10,8 @@ local function revive(id, record)
   call('ZREM', key.dead, id)
   record.position = next_position()
   call('ZADD', key.log .. record.topic, int(record.position), id)
+  note_topic(record.topic)
+  call('ZREM', key.recent, id)
   record.excused, record.revived = (record.excused or 0) + record.spent, record.position
   record.spent, record.ended, record.doomed = nil, nil, nil
   record.deaths, record.strikes, record.company, record.pardons = nil, nil, nil, nil

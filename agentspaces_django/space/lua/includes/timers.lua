@@ -19,6 +19,7 @@ end
 local function forget(id, record)
   dequeue(id, record)
   call('ZREM', key.log .. record.topic, id)
+  note_topic(record.topic)
   call('ZREM', key.timers, id)
   if record.blob then call('UNLINK', key.blob .. record.blob) end
   call('UNLINK', key.envelope .. id, key.record .. id)

@@ -1,0 +1,1 @@
+"""Peers, spaces, grants, allowlists and tokens."""

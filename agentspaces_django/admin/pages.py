@@ -1,0 +1,118 @@
+"""The console's pages, which live under one admin entry and share its permissions and its history."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.admin.models import CHANGE, LogEntry
+from django.contrib.contenttypes.models import ContentType
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+
+from ..exceptions import FleetError
+from ..models import Fleet
+
+View = Callable[..., HttpResponse]
+
+
+@dataclass(frozen=True)
+class Page:
+    route: str
+    name: str
+    view: View
+    permission: str
+    tab: str | None
+    order: int
+
+
+_pages: list[Page] = []
+
+
+def page(
+    route: str, name: str, *, permission: str = "view_fleet", tab: str | None = None, order: int = 100
+) -> Callable[[View], View]:
+    """Adds a view to the console, for staff who have `permission`. With `tab`, every page links to it."""
+
+    def add(view: View) -> View:
+        _pages.append(Page(route, name, view, permission, tab, order))
+        return view
+
+    return add
+
+
+def url(name: str, *args: object, site: str = "admin") -> str:
+    return reverse(f"admin:agentspaces_django_fleet_{name}", args=args, current_app=site)
+
+
+def can(user: Any, permission: str) -> bool:
+    return bool(user.is_active and user.is_staff and user.has_perm(f"agentspaces_django.{permission}"))
+
+
+def render(
+    request: HttpRequest, template: str, context: Mapping[str, Any], status: int = 200
+) -> TemplateResponse:
+    """`template` is under admin/agentspaces_django/, and extends page.html there."""
+    site: admin.AdminSite = request.admin_site  # type: ignore[attr-defined]
+    tabs = [
+        {"title": each.tab, "url": url(each.name, site=site.name)}
+        for each in sorted(_pages, key=lambda each: each.order)
+        if each.tab and can(request.user, each.permission)
+    ]
+    here = max((tab["url"] for tab in tabs if request.path.startswith(tab["url"])), key=len, default=None)
+    shared = {**site.each_context(request), "opts": Fleet._meta, "tabs": tabs, "current_tab": here}
+    return TemplateResponse(
+        request, f"admin/agentspaces_django/{template}", shared | dict(context), status=status
+    )
+
+
+def record(request: HttpRequest, subject: str, message: str) -> None:
+    """Puts what an operator did in the admin's history."""
+    LogEntry.objects.create(
+        user_id=request.user.pk,  # type: ignore[misc]
+        content_type=ContentType.objects.get_for_model(Fleet),
+        object_repr=subject[:200],
+        action_flag=CHANGE,
+        change_message=message,
+    )
+
+
+@admin.register(Fleet)
+class FleetAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    """The page named `changelist` is the one that the admin's index links to."""
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            path(
+                each.route,
+                self.admin_site.admin_view(self._guarded(each)),
+                name=f"agentspaces_django_fleet_{each.name}",
+            )
+            for each in _pages
+        ]
+
+    def _guarded(self, page: Page) -> View:
+        def view(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+            if not (can(request.user, "view_fleet") and can(request.user, page.permission)):
+                raise PermissionDenied
+            request.current_app = self.admin_site.name
+            request.admin_site = self.admin_site  # type: ignore[attr-defined]
+            try:
+                return page.view(request, **kwargs)
+            except FleetError as error:
+                return render(
+                    request, "page.html", {"title": "The fleet cannot be read", "problem": error}, 503
+                )
+
+        return view

@@ -1,0 +1,144 @@
+"""What operators decide. Each row belongs to one group."""
+
+from typing import Any
+
+from django.db import models, router, transaction
+
+from ..conf import settings
+from .keys import Peer
+from .revision import Revising
+
+
+def current_group() -> str:
+    return settings().group
+
+
+class Fleet(Revising):
+    """A group whose rules have been started. It also carries the console's permissions."""
+
+    group = models.CharField(max_length=100, unique=True)
+
+    class Meta:
+        verbose_name = verbose_name_plural = "console"
+        default_permissions = ("view",)
+        permissions = [
+            ("read_payloads", "Can read inputs, results, prompts and error messages"),
+            ("operate", "Can retry, discard, cancel, pause, resume and drain"),
+            ("submit", "Can submit tasks from the console"),
+        ]
+
+    def __str__(self) -> str:
+        return self.group
+
+    @classmethod
+    def start(cls, group: str) -> None:
+        """Gives a group its first rules, once, so that deleting them never brings them back."""
+        using = router.db_for_write(cls)
+        if not cls.objects.using(using).filter(group=group).exists():
+            with transaction.atomic(using):
+                if cls.objects.using(using).get_or_create(group=group)[1]:
+                    AllowlistEntry.objects.using(using).get_or_create(
+                        group=group, surface=Surface.TOOLS, name="*"
+                    )
+
+
+class Rule(Revising):
+    group = models.CharField(max_length=100, default=current_group, editable=False)
+
+    class Meta:
+        abstract = True
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        Fleet.start(self.group)
+        super().save(*args, **kwargs)
+
+
+class Admission(models.TextChoices):
+    GROUP = "group", "Group: any active peer"
+    ALLOWLIST = "allowlist", "Allowlist: only those with a grant"
+    CREDENTIAL = "credential", "Credential: only those with a grant that expires"
+    AUTHORIZER = "authorizer", "Authorizer: the AUTHORIZER class decides"
+
+
+class SpaceRule(Rule):
+    """A space that has no row admits the group."""
+
+    name = models.CharField(max_length=100)
+    admission = models.CharField(
+        max_length=16,
+        choices=Admission,
+        default=Admission.GROUP,
+        help_text="Who may write to it and take from it.",
+    )
+
+    class Meta:
+        verbose_name = "space"
+        constraints = [
+            models.UniqueConstraint(fields=["group", "name"], name="agentspaces_one_rule_per_space")
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Operation(models.TextChoices):
+    WRITE = "space-write", "space-write: submit tasks and write entries"
+    TAKE = "space-take", "space-take: take entries and answer them"
+    VOTE = "vote", "vote: cast a ballot of its own"
+    MODEL_SERVE = "model-serve", "model-serve: answer model calls"
+    CONNECTOR_SERVE = "connector-serve", "connector-serve: answer queries for data"
+
+
+class Grant(Rule):
+    peer = models.ForeignKey(Peer, models.CASCADE, related_name="grants")
+    agent = models.CharField(
+        max_length=200,
+        blank=True,
+        help_text="One of the peer's agents. Empty means all of them, and its other code.",
+    )
+    operation = models.CharField(max_length=32, choices=Operation)
+    scope = models.CharField(
+        max_length=200, default="*", help_text="A space, model or asset. * means every one."
+    )
+    expires = models.DateTimeField(null=True, blank=True, help_text="Empty means never.")
+    created = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"{self.operation} on {self.scope} for {self.subject}"
+
+    @property
+    def subject(self) -> str:
+        return f"{self.peer.name}/{self.agent}" if self.agent else self.peer.name
+
+
+class Surface(models.TextChoices):
+    TOOLS = "tools", "tools: offered to models by fleet.tools()"
+    API = "api", "api: started through the REST API"
+    MCP = "mcp", "mcp: exported to MCP clients"
+    MODELS = "models", "models: served by the model endpoint"
+
+
+class AllowlistEntry(Rule):
+    surface = models.CharField(max_length=16, choices=Surface)
+    name = models.CharField(
+        max_length=301, help_text="peer/agent, peer/* or *. For models, a model's name or *."
+    )
+    allowed = models.BooleanField(default=True, help_text="If not, it is excluded, whatever other rows say.")
+    created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        verbose_name_plural = "allowlist entries"
+
+    def __str__(self) -> str:
+        return f"{'allow' if self.allowed else 'exclude'} {self.name} for {self.surface}"
+
+
+class Pause(Rule):
+    """Handlers that match take no new work. What they hold finishes."""
+
+    agent = models.CharField(max_length=301, blank=True, help_text="peer/agent. Empty means every agent.")
+    space = models.CharField(max_length=100, blank=True, help_text="Empty means every space.")
+    created = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"pause of {self.agent or 'every agent'} in {self.space or 'every space'}"
