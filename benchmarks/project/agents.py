@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pydantic import BaseModel
 
 from agentspaces_django import agent, current_take, fleet, take
+from benchmarks.project.checks import set_checks
 from benchmarks.work import echo
 
 
@@ -96,3 +97,14 @@ class Caller:
                     async for _ in reply:
                         pass
         return timer.median_ms()
+
+
+class Checks(BaseModel):
+    on: bool
+
+
+@agent
+class Switch:
+    @take
+    async def switch(self, checks: Checks) -> None:
+        set_checks(checks.on)

@@ -23,7 +23,21 @@ def test_the_demo_survives_the_kill_and_leaves_no_process(tmp_path):
     assert "fleet_summarizer is not run again" in demo.output()[takeover.end() :]
     demo.find(r"5 finished, [01] cut off.\nNo finished model call was paid for twice")
     assert "Lost Redis" not in demo.output()
-    assert list(demo.state.glob("demo/redis/appendonlydir/*.aof"))
+    # The append-only file has every value that Redis ever held, the deleted journals too.
+    written = b"".join(file.read_bytes() for file in demo.state.glob("demo/redis/appendonlydir/*"))
+    assert b"work:Brief" in written and b":j:" in written
+    private = [
+        "tides",
+        "Tides",
+        "French",
+        "coasts",
+        "Soleil",
+        "marées",
+        "fleet_summarizer",
+        "briefing",
+        "delegating",
+    ]
+    assert [word for word in private if word.encode() in written] == []
 
 
 def test_the_bill_shows_a_finished_call_that_was_repeated(model):
