@@ -4,18 +4,22 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from django.conf import settings
 from django.contrib import admin
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.contenttypes.models import ContentType
+from django.core import signing
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
-from django.urls import URLPattern, path, reverse
+from django.urls import URLPattern, get_script_prefix, path, reverse
 
 from ..exceptions import FleetError
 from ..models import Fleet
 
 View = Callable[..., HttpResponse]
+
+SOCKET_PATH = "agentspaces/ws/console/"
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,18 @@ def can(user: Any, permission: str) -> bool:
     return bool(user.is_active and user.is_staff and user.has_perm(f"agentspaces_django.{permission}"))
 
 
+def ticket(user: Any) -> str:
+    """Shows the socket that the admin site let this user in. A site may ask for more than a session."""
+    return signing.dumps(str(user.pk), salt=__name__)
+
+
+def honours(ticket: str, user: Any) -> bool:
+    try:
+        return bool(signing.loads(ticket, salt=__name__, max_age=settings.SESSION_COOKIE_AGE) == str(user.pk))
+    except signing.BadSignature:
+        return False
+
+
 def render(
     request: HttpRequest, template: str, context: Mapping[str, Any], status: int = 200
 ) -> TemplateResponse:
@@ -63,6 +79,7 @@ def render(
     ]
     here = max((tab["url"] for tab in tabs if request.path.startswith(tab["url"])), key=len, default=None)
     shared = {**site.each_context(request), "opts": Fleet._meta, "tabs": tabs, "current_tab": here}
+    shared["live_socket"] = {"path": get_script_prefix() + SOCKET_PATH, "ticket": ticket(request.user)}
     return TemplateResponse(
         request, f"admin/agentspaces_django/{template}", shared | dict(context), status=status
     )
