@@ -31,6 +31,10 @@ logger = logging.getLogger(__name__)
 
 CHORE_INTERVAL = 2.0
 
+# A Pause whose agent is this prefix and a node id drains that worker. No agent's name has a colon. Being a
+# rule, it also binds pool processes that start later, and it lapses with the id when the worker restarts.
+DRAIN_PREFIX = "worker:"
+
 T = TypeVar("T")
 
 
@@ -38,11 +42,13 @@ class Worker:
     def __init__(self, node: str, node_id: str, on_ready: Callable[[Group], None] | None = None) -> None:
         """`node` is the Celery worker's name. `node_id` tells apart workers that were given one name."""
         self._profile = {"node": node, "node_id": node_id, "host": socket.gethostname(), "pid": os.getpid()}
+        self._drain_rule = (DRAIN_PREFIX + node_id, "")
         self._on_ready = on_ready
         self._agents = registry().deployed()
         self._deadline = float("inf")
         self._stopping = asyncio.Event()
         self._rejoin = asyncio.Event()
+        self._revised = asyncio.Event()
 
     def start(self) -> None:
         """Returns at once: Celery kills a pool process that is slow to start."""
@@ -83,6 +89,7 @@ class Worker:
 
         def rules_changed() -> None:
             self._rejoin.set()  # The cards may need a new signature.
+            self._revised.set()
             for taker in takers:
                 taker.stir()
 
@@ -90,9 +97,11 @@ class Worker:
         watcher = Watcher(store.keyring, lambda: hub().soon(rules_changed))
         if self._on_ready:
             self._on_ready(group)
+        obeying = hub().spawn(self._obey_drains(group, takers))  # First, or a drained worker would claim.
         serving = hub().spawn(self._serve(group, takers))
         await self._stopping.wait()
-        group.presence.describe(draining=True)
+        obeying.cancel()
+        group.presence.describe(draining=True, stopping=True)
         await self._finish(ledger, takers)
         serving.cancel()
         watcher.stop()
@@ -103,6 +112,21 @@ class Worker:
     def _hear_drain(self, note: Any) -> None:
         if note is not None:
             self.drain(note / 1000)
+
+    async def _obey_drains(self, group: Group, takers: list[Taker]) -> None:
+        """An operator's drain interrupts nothing, and can be undone."""
+        was_drained = False
+        while True:
+            self._revised.clear()
+            drained = self._drain_rule in group.awaiting.keyring.trust.rules.paused
+            if drained != was_drained:
+                was_drained = drained
+                group.presence.describe(draining=drained)
+                logger.info("The fleet %s", "is draining" if drained else "takes work again")
+            _set_intake(takers, _intake_while_draining(takers) if drained else "all")
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0.1 if drained else None):
+                    await self._revised.wait()
 
     async def _serve(self, group: Group, takers: list[Taker]) -> None:
         self._profile |= {"started": time.time()}
@@ -131,14 +155,21 @@ class Worker:
 
     async def _finish(self, ledger: Ledger, takers: list[Taker]) -> None:
         while True:
-            intake = "children" if any(taker.slots.waiting for taker in takers) else "none"
-            for taker in takers:
-                if taker.intake != intake:
-                    taker.intake = intake
-                    taker.stir()
+            _set_intake(takers, _intake_while_draining(takers))
             if not (ledger or any(taker.claiming for taker in takers)) or time.monotonic() >= self._deadline:
                 return
             await asyncio.sleep(0.02)
+
+
+def _intake_while_draining(takers: list[Taker]) -> str:
+    return "children" if any(taker.slots.waiting for taker in takers) else "none"
+
+
+def _set_intake(takers: list[Taker], intake: str) -> None:
+    for taker in takers:
+        if taker.intake != intake:
+            taker.intake = intake
+            taker.stir()
 
 
 async def _load() -> Group:

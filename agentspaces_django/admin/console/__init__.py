@@ -1,1 +1,7 @@
-"""The live overview."""
+"""The live overview. `panel` adds to it, and `fragment` makes part of any console page live."""
+
+from . import actions, overview
+from .live import fragment
+from .panels import panel
+
+__all__ = ["actions", "fragment", "overview", "panel"]
