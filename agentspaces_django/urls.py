@@ -1,6 +1,6 @@
 """Mount these at `agentspaces/`."""
 
-from django.urls import URLPattern, URLResolver
+from django.urls import include, path
 
 app_name = "agentspaces"
-urlpatterns: list[URLPattern | URLResolver] = []
+urlpatterns = [path("api/", include("agentspaces_django.web.api.urls"))]

@@ -1,5 +1,6 @@
 """Who an outside caller is, and which tasks are theirs."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from types import SimpleNamespace
@@ -14,6 +15,8 @@ from django.utils.http import is_same_domain
 from ..conf import extension, settings
 from ..space.envelope import Header
 from ..trust import tokens
+
+logger = logging.getLogger(__name__)
 
 Action = Literal["watch", "cancel"]
 
@@ -32,6 +35,15 @@ class OwnerOnly:
 
 def may(user: Any, task: Header, action: Action) -> bool:
     return bool(extension(settings().task_access).allows(user, task, action))
+
+
+def admits(user: Any, task: Header, action: Action) -> bool:
+    """As `may`, but a rule that raises refuses: a 500 would tell the caller that the task exists."""
+    try:
+        return may(user, task, action)
+    except Exception:
+        logger.exception("TASK_ACCESS failed for task %s, so the request was refused", task.id)
+        return False
 
 
 def headers_of(raw: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:

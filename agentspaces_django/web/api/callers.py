@@ -1,0 +1,38 @@
+"""Who is calling, and how often they may."""
+
+from typing import Any
+
+from rest_framework.authentication import BaseAuthentication, SessionAuthentication
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.request import Request
+from rest_framework.throttling import SimpleRateThrottle
+
+from ...conf import settings
+from ...trust import tokens
+
+
+class Bearer(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[Any, None] | None:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            return None
+        if user := tokens.bearer(token.strip()):
+            return user, None
+        raise AuthenticationFailed("The token is unknown or has expired.")
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+class Session(SessionAuthentication):
+    def enforce_csrf(self, request: Request) -> None:
+        # Given DRF's request, the check would consume the body in looking for a form field.
+        super().enforce_csrf(request._request)  # type: ignore[arg-type]
+
+
+class Rate(SimpleRateThrottle):
+    def get_rate(self) -> str:
+        return settings().api.rate
+
+    def get_cache_key(self, request: Request, view: Any) -> str:
+        return f"agentspaces:rate:{settings().group}:{request.user.pk}"
