@@ -12,7 +12,7 @@ from django.conf import settings as django_settings
 from django.core.checks import Error
 
 from .conf import Memory, Settings, Tools, extension, settings
-from .exceptions import Misconfigured
+from .exceptions import Misconfigured, choices
 
 
 def _database(url: str, **options: Any) -> tuple[object, ...]:
@@ -75,4 +75,7 @@ def problems(**kwargs: Any) -> list[Error]:
 
     from .agents.registry import registry
 
+    for name in sorted(conf.agent_keys.keys() - registry().agents.keys()):
+        message = f"AGENTSPACES['AGENT_KEYS'] names no agent {name!r}. {choices(name, registry().agents)}"
+        found.append(Error(message, id="agentspaces.E001"))
     return found + [Error(problem, id="agentspaces.E003") for problem in registry().problems]

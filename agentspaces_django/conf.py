@@ -142,6 +142,7 @@ class Oidc:
     token_file: str = _key("", _text)
     token_url: str = _key("", _url)
     client_id: str = _key("", _text)
+    scope: str = _key("", _text)
     client_secret: str = field(default="", repr=False, metadata={"read": _text})
 
 

@@ -77,8 +77,7 @@ class Directory:
 
     async def view(self, store: Store, *, fresh: bool = False) -> View:
         """The fleet as it was at most TOOLS.CACHE_TTL ago. It is the same object until something changes."""
-        if store.keyring.trust.signers != self._signers:  # Cards stand or fall with their signatures.
-            self._signers, self._decks, self._source, fresh = store.keyring.trust.signers, {}, None, True
+        fresh = fresh or store.keyring.trust.signers != self._signers
         if not fresh and time.monotonic() - self._read_at < settings().tools.cache_ttl:
             return self._view
         return await (self._read(store) if store.face.blocking else self._readers.add(None))
@@ -91,12 +90,13 @@ class Directory:
         return [await self._read(self._awaiting)] * len(readers)
 
     async def _read(self, store: Store) -> View:
-        started = time.monotonic()
+        started, signers = time.monotonic(), store.keyring.trust.signers
+        kept = self._decks if signers == self._signers else {}  # Cards stand or fall with their signatures.
         processes, ages = await roster(store)
         # In a rolling deploy, the newest process describes an agent.
         processes.sort(key=lambda process: -process.profile.get("started", 0))
         serving = (each.profile.get("deck") for each in processes if not each.profile.get("draining"))
-        decks = {deck: self._decks.get(deck) or await self._load(store, deck) for deck in ages}
+        decks = {deck: kept.get(deck) or await self._load(store, deck) for deck in ages}
         live = [deck for deck in dict.fromkeys(serving) if deck in decks]
         recent = [deck for deck, age in ages.items() if age < settings().retention.lanes]
 
@@ -106,7 +106,7 @@ class Directory:
         source = (live, set(recent), {deck for deck, found in decks.items() if found})
         if source != self._source:
             self._view = View(cards(live), cards(live, recent), cards(live, decks))
-        self._decks, self._source, self._read_at = decks, source, started
+        self._decks, self._source, self._signers, self._read_at = decks, source, signers, started
         return self._view
 
     async def _load(self, store: Store, deck: str) -> list[Card]:

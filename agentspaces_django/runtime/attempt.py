@@ -17,7 +17,7 @@ from ..exceptions import Fail, InvalidInput, LeaseLost, RedisUnavailable, Retry,
 from ..space.keyring import WRITE
 from ..space.store import Store
 from ..space.takes import Completion, Failure, Release
-from ..trust.policy import report_once
+from ..trust.problems import report
 from . import database
 from .reporter import Outcome
 from .take import Take, running
@@ -34,7 +34,7 @@ async def result_space_of(store: Store, handler: Handler) -> str | None:
         return None
     verdict = await store.verdict(handler.lane.agent, WRITE, handler.result_space)
     if not verdict.allowed and handler.outputs:
-        report_once(f"What {handler.lane.name} returns reaches only its caller, as {verdict.reason}")
+        report(f"What {handler.lane.name} returns reaches only its caller, as {verdict.reason}")
     return handler.result_space if verdict.allowed else None
 
 

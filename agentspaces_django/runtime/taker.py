@@ -9,8 +9,7 @@ from ..conf import settings
 from ..exceptions import EntryRejected, RedisUnavailable, Undecided
 from ..space.batcher import MOST_ITEMS
 from ..space.faces import AWAITING
-from ..space.hub import hub
-from ..space.keyring import TAKE
+from ..space.keyring import FRESH_FOR, TAKE
 from ..space.lanes import Claim
 from ..space.store import Store
 from ..space.takes import Release, rejection
@@ -25,6 +24,10 @@ logger = logging.getLogger(__name__)
 FIRST_CLAIM = 2
 RECHECK = 30.0
 
+# Each look at an entry that the authorizer cannot judge adds to its events, so they grow rarer.
+LONGEST_DEFERRAL = 15.0
+MOST_DEFERRALS = 10_000
+
 
 class Taker:
     def __init__(self, store: Store, ledger: Ledger, agent: Agent, handler: Handler) -> None:
@@ -36,6 +39,8 @@ class Taker:
         self._work_waits = True
         self._restricted = False
         self._permitted = True
+        self._undecided = False
+        self._deferrals: dict[str, float] = {}
         self.slots = Slots(handler.concurrency, self._on_free, ledger.reporter.confirm)
         self.claiming = False
         # While the process drains, "children" takes only what its own waiting handlers may depend on.
@@ -63,7 +68,7 @@ class Taker:
                 if wanted and self.slots.free > 0 and listener.connected:
                     more = await self._claim(min(size, self.slots.free))
                     size = min(size * 2, MOST_ITEMS) if more else FIRST_CLAIM
-                elif not await self._alarm.wait(RECHECK):
+                elif not await self._alarm.wait(FRESH_FOR if self._undecided else RECHECK):
                     self._work_waits = True
         finally:
             listener.off(bell, self.stir)
@@ -74,8 +79,9 @@ class Taker:
         try:
             verdict = await self._store.verdict(lane.agent, TAKE, lane.space)
         except Undecided:
-            hub().loop.call_later(1, self.stir)
+            self._undecided = True
             return False
+        self._undecided = False
         if verdict.allowed != self._permitted:
             self._permitted = verdict.allowed
             said = "takes work again" if verdict.allowed else "takes no work"
@@ -100,7 +106,7 @@ class Taker:
             for claim in claims:
                 await self._begin(claim, started)
         except Exception as error:
-            if not isinstance(error, RedisUnavailable | Undecided):
+            if not isinstance(error, RedisUnavailable):
                 logger.exception("%s could not take work; trying again", handler.lane.name)
             await asyncio.sleep(1)
         finally:
@@ -120,7 +126,15 @@ class Taker:
             self._ledger.start(attempt, self.slots, is_async=handler.is_async)
         except EntryRejected as error:
             reporter.settle(rejection(claim, error))
-        except Exception as error:
-            if not isinstance(error, Undecided):
-                logger.exception("Could not start task %s; giving it back", claim.id)
+        except Undecided:
+            reporter.settle(Release(claim, "return", self._deferral(claim.id)))
+        except Exception:
+            logger.exception("Could not start task %s; giving it back", claim.id)
             reporter.settle(Release(claim, "return", 1.0))
+
+    def _deferral(self, entry_id: str) -> float:
+        delay = self._deferrals.pop(entry_id, FRESH_FOR)
+        if len(self._deferrals) >= MOST_DEFERRALS:
+            self._deferrals.clear()
+        self._deferrals[entry_id] = min(delay * 1.5, LONGEST_DEFERRAL)
+        return delay

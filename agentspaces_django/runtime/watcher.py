@@ -7,7 +7,7 @@ from collections.abc import Callable
 from django.db import connections
 
 from ..space.keyring import FRESH_FOR, Keyring
-from ..trust.secrets import database
+from ..trust.keys import policy_of
 
 logger = logging.getLogger(__name__)
 
@@ -17,26 +17,38 @@ class Watcher:
         self._keyring = keyring
         self._on_change = on_change
         self._stopped = threading.Event()
+        self._seen = keyring.trust
+        self._answers = policy_of(keyring.trust).answers
         keyring.watched = True
-        threading.Thread(
-            target=self._run, args=[keyring.trust], name="agentspaces-rules", daemon=True
-        ).start()
+        self._repeat(self._refresh, "agentspaces-rules")
+        if self._answers:  # It has a thread to itself, so that it cannot delay a revocation.
+            self._answers.set_reviewed(True)
+            self._repeat(lambda: policy_of(keyring.trust).review(), "agentspaces-answers")
 
     def stop(self) -> None:
         self._keyring.watched = False
+        if self._answers:
+            self._answers.set_reviewed(False)
         self._stopped.set()
 
-    def _run(self, seen: object) -> None:
-        connection = connections[database()]
+    def _refresh(self) -> bool:
+        self._keyring.refresh()
+        before, self._seen = self._seen, self._keyring.trust
+        return before is not self._seen
+
+    def _repeat(self, changed: Callable[[], bool], name: str) -> None:
+        threading.Thread(target=self._run, args=[changed], name=name, daemon=True).start()
+
+    def _run(self, changed: Callable[[], bool]) -> None:
         while not self._stopped.is_set():
             try:
-                self._keyring.refresh()
-                # It is kept whatever CONN_MAX_AGE says, as connecting costs far more than the query.
-                if connection.errors_occurred or connection.settings_dict["OPTIONS"].get("pool"):
-                    connection.close()
+                if changed():
+                    self._on_change()
+                # They are kept whatever CONN_MAX_AGE says, as connecting costs far more than the query.
+                for connection in connections.all(initialized_only=True):
+                    if connection.errors_occurred or connection.settings_dict["OPTIONS"].get("pool"):
+                        connection.close()
             except Exception:
                 logger.exception("Could not read the fleet's rules")
-            if seen is not (seen := self._keyring.trust):
-                self._on_change()
             self._stopped.wait(FRESH_FOR)
         connections.close_all()

@@ -43,6 +43,9 @@ class Rules(Protocol):
 
     def decide(self, who: str, operation: str, scope: str) -> Verdict: ...
 
+    def reconsider(self, who: str, operation: str, scope: str) -> Verdict:
+        """Like `decide`, but it goes by no earlier answer."""
+
     def lists(self, surface: str, name: str) -> bool: ...
 
     def pauses(self, agent: str, space: str) -> bool: ...
@@ -94,6 +97,7 @@ class Keyring:
         self._source = source
         self._keys = _Keys(group, source())
         self.stale_at = time.monotonic() + FRESH_FOR
+        self._expiries = 0
         self.forked()
 
     def forked(self) -> None:
@@ -112,16 +116,18 @@ class Keyring:
         return not self.watched and time.monotonic() > self.stale_at
 
     def expire(self) -> None:
+        self._expiries += 1
         self.stale_at = -math.inf
 
     def refresh(self, asked_at: float = math.inf) -> None:
         """Reads the source, unless another thread began to after `asked_at`."""
         with self._lock:
             if asked_at > self.stale_at - FRESH_FOR:
-                started, trust = time.monotonic(), self._source()
-                if trust is not self.trust:
+                started, expiries = time.monotonic(), self._expiries
+                if (trust := self._source()) is not self.trust:
                     self._keys = _Keys(self.group, trust)
-                self.stale_at = started + FRESH_FOR
+                if expiries == self._expiries:  # Or else it may have been read just before a change.
+                    self.stale_at = started + FRESH_FOR
 
     def digest(self, *parts: bytes) -> str:
         """A stable name for `parts` that tells an outsider nothing about them."""

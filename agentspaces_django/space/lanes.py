@@ -1,23 +1,30 @@
 """A lane is the way entries reach one handler, or one kind of raw take."""
 
+import logging
 import os
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from ..exceptions import EntryRejected
+from ..exceptions import EntryRejected, Undecided
 from . import names
 from .envelope import Header, Opened
 from .filters import Filter
-from .keyring import TAKE
+from .keyring import TAKE, UnknownContentKey
 from .store import Store
+
+logger = logging.getLogger(__name__)
 
 PAGE = 200
 
 # Raw takes may bring a new filter each time, so their cursors go soon. Losing one only means sifting again.
 RAW_CURSOR_MS = 600_000
+
+# How long a process sifts from a cursor of its own, before it goes back to what it could not read.
+DETOUR = 30.0
 
 # Redis enforces write leases by its own clock. The signed expiry, by the writer's, only stops replays.
 CLOCK_ALLOWANCE = 300.0
@@ -82,7 +89,11 @@ class Lane:
 
     async def hindrance(self, store: Store) -> str | None:
         """Why it may take nothing now, if so."""
-        if not (verdict := await store.verdict(self.agent, TAKE, self.space)).allowed:
+        try:
+            verdict = await store.verdict(self.agent, TAKE, self.space)
+        except Undecided as error:
+            return str(error).removesuffix(".")
+        if not verdict.allowed:
             return verdict.reason
         return f"{self.agent} is paused" if store.keyring.trust.rules.pauses(self.agent, self.space) else None
 
@@ -136,20 +147,39 @@ class Lane:
 
     async def _sift(self, store: Store) -> bool:
         """Runs the filter over the next page of the topic's log. True if more of the log remains."""
-        args = {"topic": self.topic, "sifted": self.sifted, "limit": PAGE, "waiter": store.listener.process}
+        after, until = store.detours.get(self.sifted, (0, 0.0))
+        detour = time.monotonic() < until
+        start = {"after": after} if detour else {"sifted": self.sifted}
+        args = {"topic": self.topic, "limit": PAGE, "waiter": store.listener.process, **start}
         more, rows = await store.link.call("scan", args)
-        passed = [row[0] for row in rows if await self._passes(store, row)]
+        passed, cursor = [], 0
+        for row in rows:
+            try:
+                if await self._passes(store, row):
+                    passed.append(row[0])
+            except UnknownContentKey as error:
+                # The shared cursor stays before it, for a process that can tell whose it is.
+                if not detour:
+                    logger.error("Entry %s is left for another process, as %s", row[0].decode(), error)
+                    detour, until = True, time.monotonic() + DETOUR
+            if not detour:
+                cursor = row[1]
         if rows:
             life = store.keep["lanes"] if self.agent else RAW_CURSOR_MS
-            args = {"sifted": self.sifted, "ids": passed, "cursor": rows[-1][1], "life": life}
+            args = {"sifted": self.sifted, "ids": passed, "cursor": cursor, "life": life}
             await store.link.call("admit", args)
+            if detour:
+                store.detours[self.sifted] = rows[-1][1], until
         return bool(more)
 
     async def _passes(self, store: Store, row: list[Any]) -> bool:
         try:
             opened = await store.open(row[0].decode(), row[3], whole=False)
             if self.accepts(opened.header):
-                await store.check_writer(opened)
+                with suppress(Undecided):  # Claiming it asks again, and lets it wait without blocking others.
+                    await store.check_writer(opened)
             return await self.wants(store, opened)
-        except (EntryRejected, ValueError):
+        except UnknownContentKey:
+            raise
+        except (EntryRejected, ValueError, TypeError, AttributeError):
             return True  # Claiming it makes it a dead letter, with the reason.

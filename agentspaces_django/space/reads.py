@@ -3,7 +3,8 @@
 import logging
 from collections.abc import AsyncGenerator
 
-from ..exceptions import EntryRejected
+from ..exceptions import EntryRejected, Undecided
+from .keyring import WRITE
 from .lanes import PAGE, Lane, has_lapsed
 from .store import Store
 
@@ -26,7 +27,10 @@ class Scan:
             more, rows = await store.link.call("scan", args | {"waiter": store.listener.process})
             self._page = min(self._page * 8, PAGE)
             for entry_id, after, state, envelope in rows:
-                payload = await self._match(entry_id.decode(), envelope) if state != b"expired" else None
+                try:
+                    payload = await self._match(entry_id.decode(), envelope) if state != b"expired" else None
+                except Undecided:
+                    payload, settled = None, False
                 if payload is not None:
                     settled = False
                     if state != b"running":
@@ -39,7 +43,8 @@ class Scan:
             opened = await self._store.open(entry_id, envelope, whole=False)
             if not self._lane.accepts(opened.header._replace(to=None)) or has_lapsed(opened.header):
                 return None
-            await self._store.check_writer(opened)
+            if not (verdict := await self._store.verdict(opened.writer, WRITE, self._lane.space)).allowed:
+                raise EntryRejected(verdict.reason)
             payload = (await self._store.fill(opened)).payload
         except EntryRejected as error:
             logger.warning("Entry %s was rejected: %s", entry_id, error)

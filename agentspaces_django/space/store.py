@@ -83,6 +83,8 @@ class Store:
         self.keyring = keyring
         self.keep = keep
         self.journals = Journals(link, keyring)
+        # For each filter, how far this process has sifted past an entry that it cannot read, and until when.
+        self.detours: dict[str, tuple[int, float]] = {}
         self._writes = Batcher(self._write)
         self._watches: Batcher[str, Record | None] = Batcher(self._watch)
 
@@ -177,8 +179,21 @@ class Store:
         if not (verdict := await self.verdict(who, operation, scope)).allowed:
             raise NotPermitted(f"{operation} on {scope!r} is not permitted, as {verdict.reason}.")
 
+    async def final_verdict(self, who: str, operation: str, scope: str) -> Verdict:
+        """For the acts of other processes, which may have heard of a new grant before this one has."""
+        verdict = await self.verdict(who, operation, scope)
+        if verdict.allowed:
+            return verdict
+        return await self.face.sync(self._reconsider, time.monotonic(), who, operation, scope)
+
+    def _reconsider(self, asked_at: float, who: str, operation: str, scope: str) -> Verdict:
+        self.keyring.refresh(asked_at)
+        return self.keyring.trust.rules.reconsider(who, operation, scope)
+
     async def check_writer(self, opened: Opened) -> None:
-        if not (verdict := await self.verdict(opened.writer, WRITE, opened.header.space)).allowed:
+        question = opened.writer, WRITE, opened.header.space
+        verdict = self.keyring.trust.rules.decided(*question)
+        if not (verdict and verdict.allowed) and not (verdict := await self.final_verdict(*question)).allowed:
             raise EntryRejected(verdict.reason)
 
     async def fill(self, opened: Opened) -> Opened:

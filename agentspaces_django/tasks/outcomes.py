@@ -63,7 +63,7 @@ async def header_of(store: Store, task_id: str) -> Header:
 async def _check_answerer(store: Store, task_id: str, answer: Opened) -> None:
     """Another peer must be entitled to the task. This peer's own workers have checked for themselves."""
     task = await header_of(store, task_id)
-    verdict = await store.verdict(answer.writer, TAKE, task.space)
+    verdict = await store.final_verdict(answer.writer, TAKE, task.space)
     meant = task.to in (None, answer.writer, answer.header.agent)
     if not (verdict.allowed and meant):
         reason = verdict.reason if meant else f"the task is for {task.to}, and {answer.writer} answered"

@@ -5,13 +5,13 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import aclosing
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from ..agents.declarations import SAME_SPACE
 from ..agents.returns import encode_entry, outputs
 from ..conf import check_space
 from ..durations import Duration, patience, seconds
-from ..exceptions import EntryRejected, InvalidInput, RedisUnavailable, lease_lost
+from ..exceptions import EntryRejected, InvalidInput, NotPermitted, RedisUnavailable, Undecided, lease_lost
 from ..group import connect, prepare
 from ..space import takes
 from ..space.entries import entry_type
@@ -19,7 +19,7 @@ from ..space.envelope import Header
 from ..space.faces import AWAITING, BLOCKING, Face, block
 from ..space.filters import Filter, Tags, Where
 from ..space.hub import hub
-from ..space.keyring import TAKE, WRITE
+from ..space.keyring import FRESH_FOR, TAKE, WRITE
 from ..space.lanes import Claim, Lane
 from ..space.reads import Scan
 from ..space.store import Store
@@ -36,13 +36,14 @@ RAW_ATTEMPTS = 3
 class HeldEntry(Generic[T]):
     """An entry taken under a lease. Each method raises LeaseLost once the take is over."""
 
-    def __init__(self, entry: T, claim: Claim, header: Header, lane: Lane, lease: float) -> None:
+    def __init__(self, entry: T, claim: Claim, header: Header, lane: Lane, lease: float, who: str) -> None:
         self.entry = entry
         self.id = claim.id
         self.attempt = claim.attempt
         self.tags = dict(header.tags)
         self.owner = header.owner
         self._claim, self._header, self._lane, self._lease = claim, header, lane, lease
+        self._who = who
 
     def complete(self, result: object = None, *, result_space: str | None = SAME_SPACE) -> None:
         """Removes the entry and writes `result`, in one step."""
@@ -69,10 +70,18 @@ class HeldEntry(Generic[T]):
         space = self._lane.space if result_space == SAME_SPACE else result_space and check_space(result_space)
         drafts = outputs(result, self._claim, self._header, self._lane, space, own_output=True)
         store = await connect(face)
+        try:
+            await store.require(self._who, TAKE, self._lane.space)
+        except NotPermitted:  # Its caller would reject the result, and no one else could then give one.
+            await self._release(face)
+            raise
         if space and drafts[0].header.space:
-            await store.require(sending.caller(store), WRITE, space)
+            if result_space != SAME_SPACE:
+                await store.require(self._who, WRITE, space)
+            elif not (await store.verdict(self._who, WRITE, space)).allowed:  # As for a handler.
+                drafts = outputs(result, self._claim, self._header, self._lane, None, own_output=True)
         for each in drafts:
-            each.header = each.header._replace(agent=sending.caller(store).partition("/")[2])
+            each.header = each.header._replace(agent=self._who.partition("/")[2])
         self._check(await takes.complete(store, [Completion(self._claim, drafts)]))
 
     async def _renew(self, face: Face, lease: Duration | None) -> None:
@@ -212,9 +221,11 @@ class Space:
                 for claim in claims:
                     try:
                         header, _, payload, _ = await lane.open(store, claim)
-                        return HeldEntry(entry_type(cls).decode(payload), claim, header, lane, lease)
+                        return HeldEntry(entry_type(cls).decode(payload), claim, header, lane, lease, who)
                     except EntryRejected as error:
                         await takes.release(store, [takes.rejection(claim, error)])
+                    except Undecided:
+                        await takes.release(store, [Release(claim, "return", FRESH_FOR)])
                     except InvalidInput as error:
                         await takes.release(
                             store, [Release(claim, "fail", 0, Failure(str(error), str(error)))]
@@ -245,7 +256,12 @@ async def _until(store: Store, lane: Lane, look: Callable[[], Awaitable[T]], tim
     alarm, bell, deadline = store.face.alarm(), f"topic:{lane.topic}", time.monotonic() + timeout
     store.listener.on(bell, alarm.set)
     try:
-        found = await look()
+        try:
+            found = await look()
+        except Undecided:
+            if not timeout:
+                raise
+            found = cast(T, None)
         if found or not timeout:
             return found
         async with stepping_aside(store.face, timeout):
@@ -254,7 +270,7 @@ async def _until(store: Store, lane: Lane, look: Callable[[], Awaitable[T]], tim
                 await after_waiting(store.face)
                 try:
                     found = await look()
-                except RedisUnavailable:
+                except (RedisUnavailable, Undecided):
                     if time.monotonic() >= deadline:
                         raise
         return found

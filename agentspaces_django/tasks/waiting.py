@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import Any, Self
 
-from ..exceptions import NotCommitted, RedisUnavailable, TaskError, TaskTimeout
+from ..exceptions import EntryRejected, NotCommitted, RedisUnavailable, TaskError, TaskTimeout, Undecided
 from ..group import connect, prepare
 from ..runtime import outbox, transactions
 from ..runtime.take import running
@@ -53,6 +53,7 @@ class _Watch:
         self._callbacks = {each: partial(self._hear, each) for each in ids}
         self._open: dict[str, Record | None] = dict.fromkeys(self._callbacks)
         self._outage: RedisUnavailable | None = None
+        self._undecided: dict[str, Undecided] = {}
         self.outcomes: dict[str, Answer | TaskError] = {}
 
     def __enter__(self) -> Self:
@@ -80,7 +81,10 @@ class _Watch:
             if record and record.state in OPEN_STATES:
                 self._open[each] = record
             else:
-                self._end(each, await outcome_of(self._store, each, record), raising=raising)
+                try:
+                    self._end(each, await outcome_of(self._store, each, record), raising=raising)
+                except Undecided as error:
+                    self._undecided[each] = error
 
     async def wait(self, *, raising: bool) -> None:
         next_look = time.monotonic() + RECHECK
@@ -93,7 +97,10 @@ class _Watch:
                     each, note = self._notes.popleft()
                     if note and each in self._open:
                         opened = await self._store.open(note[0].decode(), note[1])
-                        self._end(each, await checked(self._store, each, [opened]), raising=raising)
+                        try:
+                            self._end(each, await checked(self._store, each, [opened]), raising=raising)
+                        except Undecided as error:
+                            self._undecided[each] = error
                     else:
                         stale.append(each)
                 if now >= min(next_look, self._deadline):
@@ -109,8 +116,10 @@ class _Watch:
     async def _timed_out(self) -> TaskTimeout:
         task_id, record = next(iter(self._open.items()))
         try:
-            why = str(self._outage or await _explain(self._store, task_id, record))
-        except (RedisUnavailable, TaskError) as error:
+            why = str(
+                self._outage or self._undecided.get(task_id) or await _explain(self._store, task_id, record)
+            )
+        except (RedisUnavailable, TaskError, EntryRejected) as error:
             why = str(error)
         others = f" and {len(self._open) - 1} more" if len(self._open) > 1 else ""
         return TaskTimeout(f"Task {task_id}{others} did not end within {self._timeout:g} s. {why}", task_id)

@@ -24,6 +24,7 @@ from ..exceptions import (
     TaskFailed,
     TaskTimeout,
     ToolError,
+    Undecided,
 )
 from ..group import Group, connect, prepare
 from ..models import Surface
@@ -128,13 +129,18 @@ async def _live_tools(face: Face) -> dict[str, AgentTool]:
 
 async def _permitted(store: Store, tools: dict[str, AgentTool]) -> dict[str, AgentTool]:
     """Those on the allowlist whose agent may take their calls."""
-    rules = store.keyring.trust.rules
-    return {
-        name: tool
-        for name, tool in tools.items()
-        if rules.lists(Surface.TOOLS, tool.card.agent)
-        and (await store.verdict(tool.card.agent, TAKE, tool.skill.space)).allowed
-    }
+    rules, permitted = store.keyring.trust.rules, {}
+    for name, tool in tools.items():
+        agent = tool.card.agent
+        try:
+            if (
+                rules.lists(Surface.TOOLS, agent)
+                and (await store.verdict(agent, TAKE, tool.skill.space)).allowed
+            ):
+                permitted[name] = tool
+        except Undecided:
+            continue  # It takes no work meanwhile, which is no reason to do without the others.
+    return permitted
 
 
 class FleetTools(ToolSet):

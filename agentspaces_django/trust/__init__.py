@@ -1,1 +1,1 @@
-"""Keys and tokens, which the database holds."""
+"""Who is trusted with what: keys, peers, grants and tokens, which the database holds."""

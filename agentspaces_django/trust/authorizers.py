@@ -4,11 +4,12 @@ from typing import Protocol
 
 
 class Authorizer(Protocol):
-    """Named by AUTHORIZER. It may block and use the ORM.
+    """Named by AUTHORIZER. It may block and use the ORM, and is called from several threads.
 
-    Each process asks a question once, and then about once a second to keep the answer fresh. If it raises,
-    the last answer stands; with none yet, the work waits. It may also have a method `refresh()`, which is
-    called as often.
+    Each process keeps an answer for about a second. Raising `Undecided` withdraws the answer, and the work
+    waits. After any other exception the last answer stands; with none yet, the work waits.
+
+    It may also have a method `refresh()`, which is called about once a second, on a thread of its own.
     """
 
     def permits(self, peer: str, agent: str | None, operation: str, scope: str) -> bool:

@@ -10,9 +10,11 @@ from django.utils import timezone
 from ..conf import extension, settings
 from ..exceptions import AwaitingApproval, Misconfigured
 from ..models import AllowlistEntry, Fleet, Grant, Pause, Peer, PeerKey, Revision, Secret, SpaceRule, Surface
-from ..space.keyring import Keyring, Trust, key_from
+from ..space.keyring import FRESH_FOR, Keyring, Trust, key_from
 from . import peers, secrets
-from .policy import Granted, Policy, report_once
+from .answers import Answers
+from .policy import Granted, Policy
+from .problems import report
 from .secrets import database
 
 # Changes made in SQL leave the revision as it is, so everything is read this often regardless.
@@ -65,6 +67,21 @@ def _refusal(key: PeerKey) -> str | None:
     return None
 
 
+def _revision() -> str | None:
+    connection = connections[database()]
+    tokens = Revision.objects.using(database()).filter(pk=1).values_list("token", flat=True)
+    was_open = connection.connection is not None
+    try:
+        return tokens.first()
+    except (DatabaseError, InterfaceError):
+        if not was_open or connection.in_atomic_block or not connection.autocommit:
+            raise
+    # Outside a request, nothing else replaces a connection that the database has dropped.
+    with suppress(DatabaseError, InterfaceError):
+        connection.close()
+    return tokens.first()
+
+
 class _Source:
     """Gives the same Trust until something changes. If the database fails, the last one stands."""
 
@@ -72,43 +89,57 @@ class _Source:
         self._conf = settings()
         self._trust: Trust | None = None
         self._revision: str | None = None
-        self._reread_at = -math.inf
+        self._reread_at = self._retry_at = -math.inf
+        self._answers = Answers(extension(self._conf.authorizer)) if self._conf.authorizer else None
 
     def __call__(self) -> Trust:
-        try:
+        if self._trust is None:
             self._trust = self._current()
-        except (DatabaseError, InterfaceError, Misconfigured) as error:
-            if self._trust is None:
-                raise
-            report_once(f"The fleet keeps its last keys and rules, as it could not read them: {error}")
+            return self._trust
+        if self._answers:
+            self._answers.age()
+        if (started := time.monotonic()) >= self._retry_at:
+            try:
+                self._trust = self._current()
+            except (DatabaseError, InterfaceError) as error:
+                report(f"The fleet keeps its last keys and rules, as it could not read them: {error}")
+                # Callers wait for this, so a database that is slow to fail is tried less often.
+                self._retry_at = started + min(max(FRESH_FOR, 5 * (time.monotonic() - started)), 2 * REREAD)
+        if (policy := policy_of(self._trust).without_expired()) is not self._trust.rules:
+            self._trust = self._trust._replace(rules=policy)
         return self._trust
 
     def _current(self) -> Trust:
-        if self._conf.authorizer and (refresh := getattr(extension(self._conf.authorizer), "refresh", None)):
-            try:
-                refresh()
-            except Exception as error:
-                report_once(f"The authorizer could not refresh: {error!r}")
-        before = self._trust
-        revision = Revision.objects.using(database()).values_list("token", flat=True).filter(pk=1).first()
-        if before is None or revision != self._revision or time.time() >= self._reread_at:
-            deadlines = [time.time() + REREAD]
-            trust = self._read(deadlines)
-            self._revision, self._reread_at = revision, min(deadlines)
-        else:
-            trust = before
-        changed = before and policy_of(trust).review(policy_of(before))
-        return trust._replace() if changed else trust
+        revision = _revision()
+        if self._trust and revision == self._revision and time.time() < self._reread_at:
+            return self._trust
+        deadlines = [time.time() + REREAD]
+        trust = self._read(deadlines)
+        self._revision, self._reread_at = revision, min(deadlines)
+        # In a rolling deploy, a process that lacks the new SECRET_KEY may have made a key.
+        if self._trust and not self._conf.peer_key and not connections[database()].in_atomic_block:
+            with suppress(DatabaseError):
+                secrets.rewrap()
+        return trust
 
     def _read(self, deadlines: list[float]) -> Trust:
         """Adds to `deadlines` the times at which what it read will change by itself."""
-        using = database()
+        using, name = database(), self._conf.peer
         keys = list(PeerKey.objects.using(using).select_related("peer", "secret").order_by("-pk"))
-        own, seed = self._own_key(keys)
         barred = {peer.name: _barred(peer, keys) for peer in Peer.objects.using(using)}
-        if own.state != PeerKey.State.APPROVED:
-            barred[own.peer.name] = f"this process's key of peer {own.peer.name!r} is {own.state}"
-        content_keys, digest_key = self._shared_keys(own, seed, deadlines)
+        try:
+            own, seed = self._own_key(keys)
+            content_keys, digest_key = self._shared_keys(own, seed, deadlines)
+            if own.state != PeerKey.State.APPROVED:
+                barred[name] = f"this process's key of peer {name!r} is {own.state}"
+        except (AwaitingApproval, Misconfigured) as error:
+            if self._trust is None:
+                raise
+            # It must stop working, and still learn of every other change.
+            report(f"This process takes and writes nothing more. {error}")
+            barred[name] = f"this process has lost its keys ({error})"
+            seed, digest_key = self._trust.seed, self._trust.digest_key
+            content_keys = list(self._trust.content_keys)
         refusals = {bytes.fromhex(key.public_key): (key.peer.name, _refusal(key)) for key in keys}
         return Trust(
             seed,
@@ -116,7 +147,7 @@ class _Source:
             {key: refusal for key, (_, refusal) in refusals.items() if refusal},
             content_keys,
             digest_key,
-            self._policy(barred, deadlines),
+            self._policy(barred),
         )
 
     def _own_key(self, keys: list[PeerKey]) -> tuple[PeerKey, bytes]:
@@ -156,11 +187,13 @@ class _Source:
         given = list(map(key_from, self._conf.content_key))
         return given or found[Secret.Purpose.CONTENT], found[Secret.Purpose.DIGEST][0]
 
-    def _policy(self, barred: dict[str, str | None], deadlines: list[float]) -> Policy:
+    def _policy(self, barred: dict[str, str | None]) -> Policy:
         using, group = database(), self._conf.group
         current = Grant.objects.using(using).filter(group=group).exclude(expires__lte=timezone.now())
-        grants = list(current.select_related("peer"))
-        deadlines += [each.expires.timestamp() for each in grants if each.expires]
+        grants = [
+            Granted(each.subject, each.operation, each.scope, each.expires and each.expires.timestamp())
+            for each in current.select_related("peer")
+        ]
         started = Fleet.objects.using(using).filter(group=group).exists()
         rows = AllowlistEntry.objects.using(using).filter(group=group).order_by("-allowed")
         allowlist = {(row.surface, row.name): row.allowed for row in rows}
@@ -168,9 +201,10 @@ class _Source:
             self._conf.peer,
             barred,
             dict(SpaceRule.objects.using(using).filter(group=group).values_list("name", "admission")),
-            [Granted(each.subject, each.operation, each.scope, bool(each.expires)) for each in grants],
+            grants,
             allowlist if started else {(Surface.TOOLS.value, "*"): True} | allowlist,
             frozenset(Pause.objects.using(using).filter(group=group).values_list("agent", "space")),
+            self._answers,
         )
 
 

@@ -1,5 +1,6 @@
 """What an operator does to peers and keys. The admin and `manage.py fleet` both call these."""
 
+import re
 import secrets as random
 
 from django.db import transaction
@@ -19,9 +20,15 @@ def public_key_of(seed: bytes) -> str:
     return bytes(SigningKey(seed).verify_key).hex()
 
 
+def _is_public_key(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{64}", text)) and crypto_core_ed25519_is_valid_point(
+        bytes.fromhex(text)
+    )
+
+
 def approve(key: PeerKey) -> None:
     """Accepts what the key signs, and lets its holder read the group's data."""
-    if not crypto_core_ed25519_is_valid_point(bytes.fromhex(key.public_key)):
+    if not _is_public_key(key.public_key):
         raise InvalidInput(f"{key.public_key} is not an Ed25519 public key.")
     with transaction.atomic(secrets.database()):
         key.state = PeerKey.State.APPROVED

@@ -1,21 +1,13 @@
 """Who may do what, by the rules as they were at one moment. Asking makes no query."""
 
-import logging
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ..conf import extension, settings
-from ..exceptions import Undecided
 from ..models import Admission, Operation
 from ..space.keyring import Verdict
-
-logger = logging.getLogger(__name__)
-
-MOST_REMEMBERED = 4096
-
-Question = tuple[str, str, str]
+from .answers import MOST_REMEMBERED, Answers, Question
 
 
 class Granted(NamedTuple):
@@ -24,7 +16,7 @@ class Granted(NamedTuple):
     subject: str
     operation: str
     scope: str
-    leased: bool
+    expires: float | None
 
 
 @dataclass(eq=False)
@@ -35,34 +27,37 @@ class Policy:
     grants: list[Granted]
     allowlist: Mapping[tuple[str, str], bool]
     paused: frozenset[tuple[str, str]]
-    _by_rules: dict[Question, Verdict] = field(default_factory=dict)
-    _by_authorizer: dict[Question, Verdict] = field(default_factory=dict)
+    answers: Answers | None = None  # Those of the authorizer, if there is one.
+    _by_rules: dict[Question, Verdict | None] = field(default_factory=dict, init=False)
 
     def decided(self, who: str, operation: str, scope: str) -> Verdict | None:
         question = who, operation, scope
-        verdict = self._by_rules.get(question) or self._by_authorizer.get(question)
-        if verdict is None and (verdict := self._judge(*question)):
-            _remember(self._by_rules, question, verdict)
-        return verdict
+        try:
+            verdict = self._by_rules[question]
+        except KeyError:
+            if len(self._by_rules) >= MOST_REMEMBERED:  # Writers choose their agents' names.
+                self._by_rules.clear()
+            verdict = self._by_rules[question] = self._judge(*question)
+        return verdict or (self.answers.current.get(question) if self.answers else None)
 
     def decide(self, who: str, operation: str, scope: str) -> Verdict:
-        if (verdict := self.decided(who, operation, scope)) is None:
-            verdict = _ask(who, operation, scope)
-            _remember(self._by_authorizer, (who, operation, scope), verdict)
-        return verdict
+        """Raises Undecided if it is for the authorizer to say, and that cannot."""
+        return self.decided(who, operation, scope) or self.reconsider(who, operation, scope)
 
-    def review(self, earlier: "Policy") -> bool:
-        """Asks the authorizer again all that `earlier` has asked it. True if an answer has changed."""
-        changed = False
-        for question, before in list(earlier._by_authorizer.items()):
-            if self._judge(*question) is None:
-                try:
-                    verdict = _ask(*question)
-                except Undecided:
-                    verdict = before
-                self._by_authorizer[question] = verdict
-                changed |= verdict != before
-        return changed
+    def reconsider(self, who: str, operation: str, scope: str) -> Verdict:
+        if verdict := self._judge(who, operation, scope):
+            return verdict
+        assert self.answers
+        return self.answers.ask((who, operation, scope))
+
+    def review(self) -> bool:
+        """Asks the authorizer again all that is still for it to say. True if an answer has changed."""
+        return bool(self.answers and self.answers.review(lambda question: not self._judge(*question)))
+
+    def without_expired(self) -> "Policy":
+        """Itself, unless a grant has expired since it was read."""
+        grants = [each for each in self.grants if each.expires is None or each.expires > time.time()]
+        return self if len(grants) == len(self.grants) else replace(self, grants=grants)
 
     def lists(self, surface: str, name: str) -> bool:
         """Whether an agent, as `peer/agent`, or a model is on a surface's allowlist."""
@@ -82,13 +77,13 @@ class Policy:
             if peer == self.peer:
                 return Verdict(True, "a peer trusts its own agents")
             verdict = self._by_grants(who, operation, scope, leased=False)
-            return verdict if verdict.allowed or not settings().authorizer else None
+            return verdict if verdict.allowed or not self.answers else None
         admission = self.admissions.get(scope, Admission.GROUP)
         if admission == Admission.GROUP:
             return Verdict(True, f"space {scope!r} admits every active peer")
         if admission != Admission.AUTHORIZER:
             return self._by_grants(who, operation, scope, leased=admission == Admission.CREDENTIAL)
-        if not settings().authorizer:
+        if not self.answers:
             return Verdict(False, f"space {scope!r} is left to an authorizer, and AUTHORIZER names none")
         return None
 
@@ -100,36 +95,10 @@ class Policy:
             if g.subject in subjects and g.operation == operation and g.scope in (scope, "*")
         ]
         for grant in found:
-            if grant.leased or not leased:
+            if grant.expires or not leased:
                 return Verdict(True, f"{grant.subject} has a {operation} grant for {grant.scope!r}")
         if found:
             return Verdict(
                 False, f"space {scope!r} counts only grants that expire, and that of {who} does not"
             )
         return Verdict(False, f"{who} has no current {operation} grant for {scope!r}")
-
-
-def _remember(verdicts: dict[Question, Verdict], question: Question, verdict: Verdict) -> None:
-    if len(verdicts) >= MOST_REMEMBERED:  # Writers choose their agents' names.
-        verdicts.clear()
-    verdicts[question] = verdict
-
-
-def _ask(who: str, operation: str, scope: str) -> Verdict:
-    peer, _, agent = who.partition("/")
-    try:
-        allowed = bool(extension(settings().authorizer).permits(peer, agent or None, operation, scope))
-    except Exception as error:
-        report_once(f"The authorizer failed: {error!r}")
-        raise Undecided(
-            f"The authorizer could not say whether {who} may {operation} on {scope!r}."
-        ) from error
-    return Verdict(
-        allowed, f"the authorizer {'permits' if allowed else 'refuses'} {who} {operation} on {scope!r}"
-    )
-
-
-@lru_cache(maxsize=16)
-def report_once(problem: str) -> None:
-    """For what would otherwise be logged every second."""
-    logger.error("%s", problem)

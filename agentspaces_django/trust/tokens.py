@@ -5,9 +5,13 @@ import secrets
 from datetime import timedelta
 from typing import Any
 
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.db.models import Q
 from django.utils import timezone
+from django.views.decorators.debug import sensitive_variables
 
+from ..exceptions import InvalidInput
 from ..models import Token
 
 
@@ -15,12 +19,30 @@ def _digest(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
 
+def holder(login: str) -> Any:
+    """The user with that login name, if a token of theirs would work."""
+    try:
+        user = get_user_model()._default_manager.get_by_natural_key(login)
+    except (ObjectDoesNotExist, ValidationError, ValueError):  # The login field may not be text.
+        raise InvalidInput(f"There is no user {login!r}.") from None
+    if not user.is_active:
+        raise InvalidInput(f"User {login!r} is not active, so a token would not work.")
+    return user
+
+
+@sensitive_variables()
+def mint(row: Token) -> str:
+    """Saves a new row, and gives the token that it stands for."""
+    token = f"asp_{secrets.token_urlsafe(32)}"
+    row.digest = _digest(token)
+    row.save()
+    return token
+
+
 def issue(user: Any, name: str = "", lifetime: float | None = None) -> str:
     """A new token for `user`. It cannot be shown again."""
-    token = f"asp_{secrets.token_urlsafe(32)}"
     expires = None if lifetime is None else timezone.now() + timedelta(seconds=lifetime)
-    Token.objects.create(user=user, name=name, digest=_digest(token), expires=expires)
-    return token
+    return mint(Token(user=user, name=name, expires=expires))
 
 
 def bearer(token: str) -> Any | None:
