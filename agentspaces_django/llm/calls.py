@@ -1,4 +1,4 @@
-"""A model call, as the three signals tell of it, and the receivers that renew the take lease."""
+"""A model call, as the three signals tell of it, and the receivers that renew the lease and log the call."""
 
 import json
 import time
@@ -10,6 +10,7 @@ import httpx2
 from .. import signals
 from ..conf import settings
 from ..runtime.lease import Hold
+from ..runtime.steps import trace
 from ..runtime.take import Take, running
 from .throttling import retry_after
 
@@ -85,6 +86,20 @@ def _pause_before_retry(call: ModelCall) -> float:
     return 0
 
 
+def _trace(call: ModelCall, **kwargs: Any) -> None:
+    if call.take:
+        trace(
+            call.take,
+            "model",
+            str(call.model or call.request.url.path),
+            provider=call.provider,
+            status=call.status,
+            duration=call.duration,
+            error=call.error and type(call.error).__name__,
+        )
+
+
 signals.model_call_started.connect(_hold_lease)
 signals.model_call_progressed.connect(_renew_lease)
 signals.model_call_finished.connect(_end_hold)
+signals.model_call_finished.connect(_trace)

@@ -1,9 +1,11 @@
 """Work that a task does once, however many attempts it takes."""
 
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from django.db import connections
 from django.db.models import Model
@@ -18,6 +20,19 @@ from ..space.faces import BLOCKING, Face, block
 from . import transactions
 from .invoking import invoke
 from .take import Take, running
+
+# Of one attempt. The console shows no more, and a loop of quick steps must not pay for each.
+MOST_TRACES = 200
+
+_traced: WeakKeyDictionary[Take, int] = WeakKeyDictionary()
+
+
+def trace(take: Take, kind: str, name: str, **facts: object) -> None:
+    """Tells the console of a step or a model call that has just ended. It neither waits nor raises."""
+    count = _traced[take] = _traced.get(take, 0) + 1
+    if count <= MOST_TRACES:
+        with suppress(LeaseLost):
+            take.log(kind, {"name": name[:200], "last": count == MOST_TRACES, **facts})
 
 
 async def record(face: Face, take: Take, kind: str, name: str, packed: dict[str, bytes]) -> None:
@@ -62,14 +77,21 @@ async def once(
         for index, which, state in found[2]:
             if index < len(touched) and _which(touched[index]) == which:
                 rows.restore(touched[index], state)
+        if kind == "step":
+            trace(take, kind, name, replayed=True)
         return found[0], True
     before = [(_which(row), pack(row_state(row))) for row in touched]
+    started, raised = time.monotonic(), None
     try:
         with within(place.key) as scope:
             result = await work()
-    except BaseException:
+    except BaseException as error:
+        raised = type(error).__name__
         place.give_back()
         raise
+    finally:
+        if kind == "step":  # A tool has events of its own.
+            trace(take, kind, name, duration=time.monotonic() - started, error=raised)
     if not take.journal.enabled:
         return result, False
     after = zip(before, map(row_state, touched), strict=True)

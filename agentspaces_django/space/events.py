@@ -14,9 +14,12 @@ MAX_EVENT_BYTES = 256 * 1024
 
 ENDINGS = frozenset({"done", "failed", "cancelled", "expired"})
 
+# For the console. Watchers never see these.
+TRACES = frozenset({"model", "step", "cause"})
+
 
 class Logged(NamedTuple):
-    """One stored event. Scripts log `started`, `restarted`, `child` and the endings; holders log the rest."""
+    """One stored event. Scripts log `started`, `restarted`, `child`, `cause` and the endings."""
 
     position: int
     task: str

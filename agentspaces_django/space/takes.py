@@ -21,6 +21,9 @@ _FAILURE = "<failure>"
 _CAUSES = {
     "lease": "its take lease ran out before the handler finished",
     "death": "the process that held it died",
+    "interrupted": "its process died or shut down, which spent no attempt",
+    "returned": "its worker handed it back, which spent no attempt",
+    "error": "its handler raised an exception",
 }
 
 
@@ -120,10 +123,15 @@ async def renew(store: Store, leases: Sequence[tuple[Claim, float]], *, persist:
 
 async def failure_of(store: Store, entry_id: str, record: Record) -> Failure:
     """Why a failed task's last attempt ended."""
-    reason = _CAUSES.get(record.cause, "no reason was recorded")
-    if record.cause == "error" and record.error:
+    return await explain(store, entry_id, record.cause, record.error)
+
+
+async def explain(store: Store, entry_id: str, cause: str, sealed: bytes | None) -> Failure:
+    """Why a take gave no result."""
+    reason = _CAUSES.get(cause, "no reason was recorded")
+    if cause == "error" and sealed:
         try:
-            return Failure(*from_json((await store.open(f"{entry_id}!", record.error)).payload))
+            return Failure(*from_json((await store.open(f"{entry_id}!", sealed)).payload))
         except EntryRejected as error:
             reason = f"the recorded reason was rejected, as {error}"
     return Failure(reason, reason)

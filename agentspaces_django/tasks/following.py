@@ -10,7 +10,7 @@ from ..exceptions import EntryRejected, InvalidInput, RedisUnavailable, TaskFail
 from ..group import connect, prepare
 from ..space import events
 from ..space.envelope import Header, Opened
-from ..space.events import ENDINGS, Logged
+from ..space.events import ENDINGS, TRACES, Logged
 from ..space.faces import Face
 from ..space.payloads import parse_for_display
 from ..space.store import Store
@@ -59,7 +59,7 @@ class _Reader:
         if logged.task in self._failed and logged.kind != "child":  # It has been retried.
             self._failed.remove(logged.task)
             self.open.add(logged.task)
-        if logged.task not in self.open:
+        if logged.task not in self.open or logged.kind in TRACES:
             return []
         if logged.kind in ENDINGS:
             return await self._ending(logged)
@@ -92,6 +92,8 @@ class _Reader:
             outcome = await outcome_of(self._store, logged.task, record)
             if isinstance(outcome, TaskFailed):
                 data = {"reason": outcome.public_reason}
+            elif kind == "failed":
+                data = {"reason": "the reason is no longer kept"}
             elif isinstance(outcome, Answer):
                 data = parse_for_display(outcome.json())
                 stages = [each for each in outcome.outputs if self._children and await self._is_stage(each)]

@@ -10,6 +10,7 @@ from ..durations import Duration, patience
 from ..exceptions import InvalidInput, TaskError
 from ..group import connect
 from ..runtime import outbox
+from ..space.discarding import discard
 from ..space.faces import AWAITING, BLOCKING, Face, block, block_each
 from .following import Event, follow, read_cursor
 from .outcomes import UNSENT, lost, records
@@ -77,6 +78,17 @@ class Task:
 
     async def aretry(self, *, fresh: bool = False) -> bool:
         return await self._retry(AWAITING, fresh)
+
+    def discard(self) -> bool:
+        """Deletes a failed task, with its input, events and journal. False if it has not failed."""
+        return block(self._discard(BLOCKING))
+
+    async def adiscard(self) -> bool:
+        return await self._discard(AWAITING)
+
+    async def _discard(self, face: Face) -> bool:
+        failed = await self._status(face) is Status.FAILED
+        return failed and (await discard(await connect(face), [self.id]))[0]
 
     async def _retry(self, face: Face, fresh: bool) -> bool:
         failed = await self._status(face) is Status.FAILED

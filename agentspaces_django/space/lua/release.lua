@@ -12,7 +12,7 @@ local function release(take)
   record.strikes, record.company = nil, nil  -- It did not kill its process.
   for _, field in ipairs(take.forget) do call('HDEL', key.journal .. take.id, field) end
   if take.verdict == 'return' then
-    reopen(take.id, record, take.delay)
+    reopen(take.id, record, take.delay, 'returned')
   else
     if take.verdict == 'fail' then record.limit = 0 end
     spend_attempt(take.id, record, 'error', take.delay)

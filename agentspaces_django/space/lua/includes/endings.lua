@@ -60,8 +60,15 @@ local function close(id, record, state, note)
   ring('end:' .. id, note)
 end
 
--- Makes an entry claimable again, at its old position, after `delay`.
-local function reopen(id, record, delay)
+-- Tells the console why a take gave no result. A task that polls by retrying must not fill Redis with tracebacks.
+local function log_cause(id, record, cause)
+  local detail = cause == 'error' and (record.runs or 0) <= 20 and record.error or ''
+  log_event(id, record, 'cause', cause .. ' ' .. detail)
+end
+
+-- Makes an entry claimable again, at its old position, after `delay`. `cause` is why its take ended, if it has one.
+local function reopen(id, record, delay, cause)
+  if record.state == 'running' then log_cause(id, record, cause or 'interrupted') end
   if record.expires and record.expires <= now then return close(id, record, 'expired') end
   vacate(id, record)
   if delay > 0 then
@@ -76,7 +83,10 @@ end
 
 local function spend_attempt(id, record, cause, delay)
   record.spent, record.cause = (record.spent or 0) + 1, cause
-  if record.spent >= record.limit then return close(id, record, 'failed') end
+  if record.spent >= record.limit then
+    log_cause(id, record, cause)
+    return close(id, record, 'failed')
+  end
   tally(record, 'retried')
-  reopen(id, record, delay)
+  reopen(id, record, delay, cause)
 end
