@@ -1,10 +1,14 @@
 import codecs
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from pydantic import BaseModel
 
-from tests.api.calling import API, order, problem
+from agentspaces_django import agent, take
+from tests.api.calling import API, allow, order, problem
+from tests.support import until
 
 JSON = {"Content-Type": "application/json"}
 
@@ -105,3 +109,31 @@ def test_each_user_has_a_rate(configure, caller, user, make_user):
     assert problem(refused) == (429, "throttled")
     assert 3500 < int(refused.headers["Retry-After"]) <= 3600
     assert caller(make_user()).get("agents/").status_code == 200
+
+
+def test_racing_requests_are_all_counted_and_the_allowance_comes_back(configure, caller, user):
+    configure(API={"RATE": "5/min"})
+    api = caller(user)
+    with ThreadPoolExecutor(12) as pool:
+        assert sorted(pool.map(lambda _: api.get("agents/").status_code, range(12))) == [200] * 5 + [429] * 7
+
+    configure(API={"RATE": "1/s"})
+    until(lambda: api.get("agents/").status_code == 429)
+    until(lambda: api.get("agents/").status_code == 200, timeout=5)
+
+
+class Tree(BaseModel):
+    branch: "Tree | None" = None
+
+
+def test_input_too_deep_for_a_recursive_schema_is_a_400(caller, user):
+    @agent
+    class Pruner:
+        @take
+        def prune(self, tree: Tree) -> None:
+            pass
+
+    allow("local/pruner")
+    body = b'{"agent": "pruner", "input": %s7%s}' % (b'{"branch":' * 195, b"}" * 195)
+
+    assert problem(caller(user).post("tasks/", content=body, headers=JSON)) == (400, "invalid", "input")

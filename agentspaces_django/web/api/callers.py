@@ -1,5 +1,6 @@
 """Who is calling, and how often they may."""
 
+import time
 from typing import Any
 
 from rest_framework.authentication import BaseAuthentication, SessionAuthentication
@@ -31,8 +32,22 @@ class Session(SessionAuthentication):
 
 
 class Rate(SimpleRateThrottle):
+    """A counter for each user. DRF's own list of times grows with the rate, and misses requests that race."""
+
+    num_requests: int
+    duration: int
+
     def get_rate(self) -> str:
         return settings().api.rate
 
-    def get_cache_key(self, request: Request, view: Any) -> str:
-        return f"agentspaces:rate:{settings().group}:{request.user.pk}"
+    def allow_request(self, request: Request, view: Any) -> bool:
+        key = f"agentspaces:rate:{settings().group}:{request.user.pk}:{self.rate}"
+        self._ends = self.cache.get_or_set(key, time.time() + self.duration, self.duration) or 0.0
+        self.cache.add(counter := f"{key}:{self._ends}", 0, self.duration)
+        try:
+            return self.cache.incr(counter) <= self.num_requests
+        except ValueError:  # The cache has dropped it, or keeps nothing.
+            return True
+
+    def wait(self) -> float:
+        return max(self._ends - time.time(), 1)

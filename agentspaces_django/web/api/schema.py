@@ -31,7 +31,7 @@ _patching = threading.Lock()
 
 class Operations(AutoSchema):
     def get_operation_id(self) -> str:
-        return str(self.view.operation)
+        return str(self.view.operation)  # type: ignore[attr-defined]
 
     def get_tags(self) -> list[str]:
         return ["agentspaces"]

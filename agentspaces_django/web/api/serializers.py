@@ -67,6 +67,12 @@ class FleetAgent(Serializer):
     takes = FleetSkill(many=True)
 
 
+class FleetEvent(Serializer):
+    id = serializers.CharField(required=False, help_text="Its cursor.")
+    event = serializers.CharField(required=False, help_text="`error`, if the stream cannot go on.")
+    data = serializers.CharField(help_text="A frame, or an error, as JSON.")  # type: ignore[assignment]
+
+
 class FleetProblem(Serializer):
     code = serializers.CharField()
     message = serializers.CharField()

@@ -27,6 +27,7 @@ from .serializers import (
     EventsQuery,
     FleetAgent,
     FleetError,
+    FleetEvent,
     FleetReceipt,
     FleetSubmission,
     FleetTask,
@@ -162,7 +163,7 @@ class Cancel(View):
 @extend_schema(
     parameters=[_ID, EventsQuery, OpenApiParameter("Last-Event-ID", location="header", pattern=CURSOR)],
     responses={
-        (200, streams.MEDIA_TYPE): OpenApiTypes.STR,
+        (200, streams.MEDIA_TYPE): FleetEvent,
         204: OpenApiResponse(description="No event follows that cursor, and none will."),
         **_ERRORS,
     },
