@@ -148,7 +148,8 @@ def survey() -> Survey:
     echoes = {row[0].decode(): {lane.decode(): name.decode() for lane, name in row[3]} for row in topics}
     lanes = [(card, lane) for _, card in sorted(view.remembered.by_agent.items()) for lane in card.lanes]
 
-    queues, taken = {}, defaultdict[str, set[str]](set)
+    queues: dict[str, str] = {}
+    taken = defaultdict[str, set[str]](set)
     for _, lane in lanes:
         base = [*_base_queues(lane), *echoes.get(lane.topic, {}).values()]
         queues |= dict.fromkeys(base, "") | ({lane.sifted: lane.topic} if lane.sifted else {})

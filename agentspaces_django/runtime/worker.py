@@ -22,6 +22,7 @@ from ..space import events
 from ..space.faces import AWAITING
 from ..space.hub import hub
 from ..space.link import PATIENCE, TIMEOUT
+from ..trust.keys import policy_of
 from . import conversation_records, database, outbox
 from .ledger import Ledger
 from .taker import Taker
@@ -118,7 +119,7 @@ class Worker:
         was_drained = False
         while True:
             self._revised.clear()
-            drained = self._drain_rule in group.awaiting.keyring.trust.rules.paused
+            drained = self._drain_rule in policy_of(group.awaiting.keyring.trust).paused
             if drained != was_drained:
                 was_drained = drained
                 group.presence.describe(draining=drained)

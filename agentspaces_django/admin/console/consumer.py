@@ -23,7 +23,7 @@ from .live import fragments
 logger = logging.getLogger(__name__)
 
 INTERVAL = 1.0
-# A socket whose user logs out or loses a permission is sent nothing more after this many seconds.
+# How often a socket asks whether its user has logged out or lost a permission.
 ACCESS_INTERVAL = 3.0
 REQUEST_TIMEOUT = 10.0
 LONGEST_REQUEST = 16_384

@@ -88,11 +88,11 @@ def note(text: str) -> SafeString:
 
 def failure(what: str, error: Exception) -> SafeString:
     """Call it while handling `error`, whose text may hold a payload and so goes only to the log."""
-    _log_once(what, type(error))
+    _log_once(what, type(error).__qualname__)
     return note("This part of the page could not be drawn. The server's log says why.")
 
 
 @lru_cache(maxsize=64)
-def _log_once(what: str, kind: type) -> None:
+def _log_once(what: str, kind: str) -> None:
     """It would otherwise be logged every second, for every open tab."""
     logger.exception("Could not draw the console's %s", what)
