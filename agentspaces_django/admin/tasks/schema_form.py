@@ -61,7 +61,8 @@ def _field(schema: Schema, nullable: bool, **options: Any) -> forms.Field:
     kind, default, shape = schema.get("type"), schema.get("default"), schema.get("format")
     values = schema.get("enum") or ([schema["const"]] if "const" in schema else [])
     if kind == "boolean" and not nullable:
-        return forms.BooleanField(**options | {"required": False}, initial=default is True)
+        options["required"] = False
+        return forms.BooleanField(initial=default is True, **options)
     if kind == "boolean" or 0 < len(values) <= MOST_CHOICES:
         return _Choice(values or [True, False], initial=json.dumps(default), **options)
     if kind in ("integer", "number"):
@@ -75,7 +76,8 @@ def _field(schema: Schema, nullable: bool, **options: Any) -> forms.Field:
     if shape == "date-time":
         # A browser's control holds no offset. Left empty, the field gets its exact default.
         widget = forms.DateTimeInput({"type": "datetime-local", "step": 1})
-        return forms.DateTimeField(widget=widget, **options | {"initial": None})
+        del options["initial"]
+        return forms.DateTimeField(widget=widget, **options)
     short = shape or "pattern" in schema or schema.get("maxLength", 1000) <= 200
     return forms.CharField(widget=None if short else forms.Textarea({"rows": 2}), strip=False, **options)
 

@@ -170,6 +170,7 @@ class Timeline:
         span.name = display.clip(data["name"], 200)
         if event.kind == "tool":
             return self._tool(attempt, span, data, private=private)
+        span.name = span.name.rpartition("<locals>.")[2]
         self.clipped |= bool(data.get("last"))
         span.start = max(at - round(data.get("duration", 0) * display.SECOND), attempt.start)
         status, error = data.get("status"), data.get("error")
