@@ -55,6 +55,10 @@ def declare(name="Clerk", **members):
         ({"REDIS_URL": "redis://127.0.0.1:6379/fleet"}, "redis://host:6379/0"),
         ({"TASK_ACCESS": "nowhere.Rule"}, "No module named 'nowhere'"),
         ({"TASK_ACCESS": "builtins.object"}, "needs a method allows()"),
+        ({"PEER_KEY": "short"}, "at least 32 characters"),
+        ({"CONTENT_KEY": ["k" * 32, "short"]}, "at least 32 characters"),
+        ({"AGENT_KEYS": {"clrek": "k" * 32}}, "Did you mean 'clerk'"),
+        ({"AUTHORIZER": "builtins.object"}, "needs a method permits()"),
         ({"AGENTS": ["clrek"]}, "Did you mean 'clerk'"),
     ],
 )

@@ -44,8 +44,11 @@ class RevisingQuerySet(models.QuerySet[Any]):
         return made
 
 
+RevisingManager = models.Manager.from_queryset(RevisingQuerySet)
+
+
 class Revising(models.Model):
-    objects = RevisingQuerySet.as_manager()
+    objects = RevisingManager()
 
     class Meta:
         abstract = True

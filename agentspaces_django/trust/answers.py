@@ -44,6 +44,7 @@ class Answers:
         self._last: dict[Question, Verdict] = {}
         self._asking: dict[Question, tuple[Future[Verdict], float]] = {}
         self._refreshing: threading.Thread | None = None
+        self._refresh_at = 0.0
         self._reviewed_in: int | None = None  # A process id, as a forked child has no reviewer.
 
     def set_reviewed(self, reviewed: bool) -> None:
@@ -53,7 +54,9 @@ class Answers:
         """Called whenever the other rules are read."""
         if self._reviewed_in != os.getpid():
             self.current = {}
-        if hasattr(self._authorizer, "refresh") and not (self._refreshing and self._refreshing.is_alive()):
+        idle = not (self._refreshing and self._refreshing.is_alive())
+        if idle and hasattr(self._authorizer, "refresh") and time.monotonic() > self._refresh_at:
+            self._refresh_at = time.monotonic() + FRESH_FOR / 2
             self._refreshing = _in_background(self._refresh)
 
     def ask(self, question: Question) -> Verdict:

@@ -29,15 +29,11 @@ def _refuse_in_transaction(what: str) -> None:
 
 def _register_with_secret_key(name: str) -> None:
     using = database()
-    for purpose in secrets.SHARED:
-        if not Secret.objects.using(using).filter(purpose=purpose).exists():
-            _refuse_in_transaction(f"The fleet's {purpose} key")
-            with suppress(IntegrityError):  # Another process may get there first.
-                secrets.create(purpose, purpose)
+    if not Secret.objects.using(using).filter(purpose=Secret.Purpose.DIGEST).exists():
+        _refuse_in_transaction("The fleet's content key")
+        secrets.require_shared()
     if not Peer.objects.using(using).filter(name=name).exists():
         _refuse_in_transaction(f"Peer {name!r}")
-        # A process with the wrong SECRET_KEY must not add a key that no one else can unlock.
-        secrets.unlock(Secret.objects.using(using).get(purpose=Secret.Purpose.DIGEST))
         with suppress(IntegrityError), transaction.atomic(using):
             peers.add_key(Peer.objects.using(using).create(name=name))
     transaction.on_commit(secrets.rewrap, using)
@@ -191,7 +187,9 @@ class _Source:
         using, group = database(), self._conf.group
         current = Grant.objects.using(using).filter(group=group).exclude(expires__lte=timezone.now())
         grants = [
-            Granted(each.subject, each.operation, each.scope, each.expires and each.expires.timestamp())
+            Granted(
+                each.subject, each.operation, each.scope, each.expires.timestamp() if each.expires else None
+            )
             for each in current.select_related("peer")
         ]
         started = Fleet.objects.using(using).filter(group=group).exists()

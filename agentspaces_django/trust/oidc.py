@@ -39,7 +39,7 @@ def _check(conf: Oidc) -> None:
 
 
 def _scopes(claims: dict[str, Any]) -> list[Any]:
-    found = []
+    found: list[Any] = []
     for given in (claims.get("scope"), claims.get("scp")):
         found += given.split() if isinstance(given, str) else given if isinstance(given, list) else []
     return found
@@ -115,15 +115,19 @@ class Scopes:
         self._jwks.fetch()
         if claims := self._decode(token, header):
             return claims
-        if any(jwk.get("kid") == header.get("kid") for jwk, _ in self._jwks.keys):
+        if any(jwk.get("kid") == header.get("kid") for jwk in self._jwks.keys):
             raise _Refused("its signature is not valid")
         raise _UnknownKey("its token is signed by a key that the provider does not list")
 
     def _decode(self, token: str, header: dict[str, Any]) -> dict[str, Any] | None:
         """None if no known key has signed it."""
-        for jwk, key in self._jwks.keys:
+        for jwk in self._jwks.keys:
             if header.get("kid") not in (None, jwk.get("kid")) or jwk.get("alg") not in (None, header["alg"]):
                 continue
+            try:
+                key = jwt.PyJWK(jwk, header["alg"])
+            except (jwt.PyJWTError, LookupError, TypeError, ValueError):
+                continue  # It is malformed, or of another kind.
             try:
                 return jwt.decode(
                     token,
@@ -136,7 +140,7 @@ class Scopes:
                 )
             except (jwt.ExpiredSignatureError, jwt.ImmatureSignatureError):
                 raise Undecided("its token has expired, or is not valid yet") from None
-            except (jwt.InvalidSignatureError, jwt.InvalidKeyError, TypeError):
+            except (jwt.InvalidSignatureError, jwt.InvalidKeyError):
                 continue
             except jwt.InvalidAudienceError:
                 raise _Refused("its audience is not AUDIENCE") from None

@@ -31,6 +31,7 @@ def approve(key: PeerKey) -> None:
     if not _is_public_key(key.public_key):
         raise InvalidInput(f"{key.public_key} is not an Ed25519 public key.")
     with transaction.atomic(secrets.database()):
+        secrets.require_shared()
         key.state = PeerKey.State.APPROVED
         key.save(update_fields=["state"])
         secrets.share()
@@ -53,6 +54,7 @@ def set_revoked(peer: Peer, revoked: bool) -> None:
 def add_key(peer: Peer) -> PeerKey:
     """Makes a key whose private half is protected by SECRET_KEY."""
     with transaction.atomic(secrets.database()):
+        secrets.require_shared()
         secret, seed = secrets.create(Secret.Purpose.SIGNING, f"signing {random.token_hex(8)}")
         return peer.keys.create(public_key=public_key_of(seed), state=PeerKey.State.APPROVED, secret=secret)
 
@@ -73,5 +75,6 @@ def rotate_content_key() -> None:
             "AGENTSPACES['CONTENT_KEY'] is set, so the content key is rotated in the settings."
         )
     with transaction.atomic(secrets.database()):
+        secrets.require_shared()
         secrets.create(Secret.Purpose.CONTENT, f"content {random.token_hex(8)}", ACTIVATION_DELAY)
         secrets.share()

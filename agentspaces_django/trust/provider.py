@@ -3,12 +3,10 @@
 import math
 import threading
 import time
-from contextlib import suppress
 from typing import Any
 from urllib.parse import quote_plus
 
 import httpx2
-import jwt
 
 from ..conf import Oidc
 from ..exceptions import Undecided
@@ -46,7 +44,7 @@ class Jwks:
 
     def __init__(self, conf: Oidc) -> None:
         self._conf = conf
-        self.keys: list[tuple[dict[str, Any], Any]] = []  # Each as it was published, and ready for use.
+        self.keys: list[dict[str, Any]] = []
         self._tried_at = self._fetched_at = -math.inf
         self._failure: str | None = None
         self.lock = threading.Lock()
@@ -67,16 +65,11 @@ class Jwks:
             if self._failure:
                 raise Undecided(self._failure)
 
-    def _download(self) -> list[tuple[dict[str, Any], Any]]:
+    def _download(self) -> list[dict[str, Any]]:
         listed = _request("its keys", "GET", self._conf.jwks_url or self._discover()).get("keys")
         if not isinstance(listed, list):
             raise Undecided("what the provider gave for its keys is not a JWKS")
-        keys = []
-        for each in listed:
-            with suppress(jwt.PyJWTError, AttributeError, LookupError, TypeError, ValueError):
-                if each["kty"] != "oct" and each.get("use", "sig") == "sig":
-                    keys.append((each, jwt.PyJWK(each).key))
-        return keys
+        return [each for each in listed if isinstance(each, dict) and each.get("use", "sig") == "sig"]
 
     def _discover(self) -> str:
         url = f"{self._conf.issuer.rstrip('/')}/.well-known/openid-configuration"

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings as django_settings
-from django.db import router, transaction
+from django.db import IntegrityError, router, transaction
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from nacl.public import SealedBox
@@ -60,6 +60,19 @@ def unlock(secret: Secret) -> bytes:
         f"in SECRET_KEY_FALLBACKS and run `manage.py migrate`. A peer that must not share SECRET_KEY needs "
         f"AGENTSPACES['PEER_KEY']."
     )
+
+
+def require_shared() -> None:
+    """Makes the group's secrets if no peer has yet, and refuses a SECRET_KEY that does not unlock them.
+
+    What such a process added, no other could unlock.
+    """
+    stored = Secret.objects.using(database())
+    for purpose in SHARED:
+        if not stored.filter(purpose=purpose).exists():
+            with suppress(IntegrityError):  # Another process may get there first.
+                create(purpose, purpose)
+        unlock(stored.filter(purpose=purpose).earliest("pk"))
 
 
 def receive(secret: Secret, recipient: PeerKey, seed: bytes) -> bytes | None:

@@ -15,6 +15,10 @@ SECRET = "a secret: with+odd/characters"
 EVERYTHING = "openid aspace:space-write aspace:space-take:work"
 
 
+def _jwk(key, algorithm):
+    return jwt.get_algorithm_by_name(algorithm).to_jwk(key, as_dict=True)
+
+
 class Issuer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -28,15 +32,16 @@ class Issuer(ThreadingHTTPServer):
     def roll_over(self, key=None, algorithm="ES256"):
         self.key, self.algorithm = key or ec.generate_private_key(ec.SECP256R1()), algorithm
         self.kid = secrets.token_hex(4)
-        jwk = jwt.get_algorithm_by_name(algorithm).to_jwk(self.key.public_key(), as_dict=True)
+        jwk = _jwk(self.key.public_key(), algorithm)
         self.keys = [{"kty": "unheard of"}, jwk | {"kid": self.kid}]
 
     def token(self, peer, key=None, algorithm=None, **changes):
         now = time.time()
         claims = {"iss": self.url, "aud": "fleet", "sub": peer, "iat": now, "exp": now + self.life}
         claims = {name: v for name, v in (claims | {"scope": self.scope} | changes).items() if v is not None}
-        key = None if algorithm == "none" else key or self.key
-        self.issued.append(jwt.encode(claims, key, algorithm or self.algorithm, {"kid": self.kid}))
+        algorithm = algorithm or self.algorithm
+        key = None if algorithm == "none" else jwt.PyJWK(_jwk(key or self.key, algorithm), algorithm)
+        self.issued.append(jwt.encode(claims, key, algorithm, {"kid": self.kid}))
         return self.issued[-1]
 
 

@@ -5,12 +5,14 @@ import secrets
 import time
 
 import pytest
+from django.db import transaction
 
 from agentspaces_django import fleet, group
 from agentspaces_django.exceptions import AwaitingApproval, InvalidInput, Misconfigured, NotPermitted
-from agentspaces_django.models import Grant, Pause, Peer, PeerKey
+from agentspaces_django.models import Grant, Peer, PeerKey, Secret
 from agentspaces_django.space.keyring import TAKE, WRITE
 from agentspaces_django.trust import peers
+from agentspaces_django.trust.keys import load_keyring
 from tests.project.agents import Hold, Number
 from tests.support import until
 from tests.trust.parts import Job, admit, grant, may, reason_of
@@ -45,8 +47,7 @@ def test_a_partner_starts_once_approved_and_obeys_each_change_within_two_seconds
         (lambda: taking.update(scope="results"), "queued"),
         (rule.save, "running"),
         (lambda: peers.set_revoked(key.peer, True), "queued"),
-        (lambda: (Pause.objects.create(), peers.set_revoked(key.peer, False)), "queued"),
-        (Pause.objects.filter(group=rule.group).delete, "running"),
+        (lambda: peers.set_revoked(key.peer, False), "running"),
         (key.peer.delete, "queued"),
     ]:
         change()
@@ -81,6 +82,25 @@ def test_a_peer_moves_to_a_new_peer_key_with_its_work(configure, clerk):
     clerk()
 
     assert task.result(10) == 1
+
+
+def test_the_only_peer_may_have_a_key_of_its_own(configure):
+    configure(PEER="first", PEER_KEY=secrets.token_hex())
+    with transaction.atomic():
+        Secret.objects.exclude(purpose="signing").delete()
+        with pytest.raises(AwaitingApproval):
+            load_keyring()
+        peers.approve(PeerKey.objects.get(peer__name="first"))
+        assert len(load_keyring().fingerprints) == 1
+        transaction.set_rollback(True)
+
+
+def test_a_process_with_another_secret_key_makes_no_key_that_the_rest_could_not_unlock(settings):
+    settings.SECRET_KEY, count = "a partner's", Secret.objects.count()
+    for rotate in (peers.rotate_content_key, lambda: peers.rotate(Peer.objects.get(name="local"))):
+        with pytest.raises(Misconfigured, match="does not unlock"):
+            rotate()
+    assert Secret.objects.count() == count
 
 
 def test_a_peer_key_cannot_be_used_under_another_name(configure):
