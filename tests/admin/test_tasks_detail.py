@@ -6,6 +6,7 @@ import pytest
 from agentspaces_django import agent, current_take, fleet, take
 from agentspaces_django.admin.pages import url
 from agentspaces_django.admin.tasks import timeline
+from agentspaces_django.exceptions import Retry
 from agentspaces_django.group import connect
 from agentspaces_django.models import Peer, PeerKey, SpaceRule
 from agentspaces_django.runtime import steps
@@ -123,6 +124,24 @@ def test_a_large_tree_is_clipped(run, operator, monkeypatch, module, limit):
     response = operator.get(url("task", task.id))
     assert len(outline(response)) <= 15
     assert "too long to show whole" in text_of(response)
+
+
+def test_a_busy_attempt_does_not_hide_the_next(run, operator, monkeypatch):
+    @agent
+    class Busy:
+        @take(result_space=None)
+        def work(self, plan: Plan) -> None:
+            if current_take().attempt == 1:
+                for number in range(10):
+                    fleet.step(abs, number)
+                raise Retry(after=0)
+
+    monkeypatch.setattr(timeline, "MOST_SPANS", 3)
+    run(Busy)
+    task = fleet.submit(Plan(text=""))
+    task.result(20)
+    rows = outline(operator.get(url("task", task.id)))
+    assert rows[1:] == [(1, "attempt", "failed"), *[(2, "step", "done")] * 2, (1, "attempt", "done")]
 
 
 @pytest.mark.parametrize(("size", "said"), [(100_000, "more characters"), (2_000_000, "too large to show")])

@@ -1,5 +1,6 @@
 import re
 from datetime import date, datetime
+from decimal import Decimal
 from enum import Enum
 from typing import Literal
 
@@ -38,6 +39,7 @@ class Order(BaseModel):
     at: datetime | None = None
     notes: list[str] = ["none"]
     address: Address | None = None
+    tip: Decimal | None = None
 
 
 @pytest.fixture
@@ -80,6 +82,7 @@ def test_the_form_has_a_fitting_control_for_each_field(shop, operator):
         ("datetime", None),
         ("textarea", '[\n  "none"\n]'),
         ("textarea", None),
+        ("text", None),
     ]
     assert b"What &lt;b&gt;to&lt;/b&gt; buy" in response.content
 
@@ -87,6 +90,7 @@ def test_the_form_has_a_fitting_control_for_each_field(shop, operator):
 def test_a_submitted_task_is_the_operators_and_has_what_was_typed(shop, operator, settings):
     settings.TIME_ZONE = "UTC"
     typed = {"item": "a\r\nb", "price": "", "insured": "false", "size": "1", "day": "2030-01-02"}
+    typed["tip"] = "0.10"
     task = task_of(send(operator, **typed, at="2030-01-02T03:04", notes="[]", address='{"zip": 7}'))
     assert task.result(20) == {
         "owner": str(operator.user.pk),
@@ -101,6 +105,7 @@ def test_a_submitted_task_is_the_operators_and_has_what_was_typed(shop, operator
         "at": "2030-01-02T03:04:00Z",
         "notes": [],
         "address": {"zip": 7},
+        "tip": "0.10",
     }
     assert LogEntry.objects.get(user=operator.user).object_repr == f"Task {task.id}"
 

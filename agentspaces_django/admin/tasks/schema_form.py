@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 from django import forms
@@ -26,6 +26,9 @@ def _resolved(schema: object, root: Schema) -> tuple[Schema, bool]:
             inner = {name: value for name, value in inner.items() if name != "title"}
         elif len(options) == 2 and {"type": "null"} in options:
             inner, nullable = found.pop("anyOf")[options[0] == {"type": "null"}], True
+        elif [each.get("type") for each in options if each != {"type": "null"}] == ["number", "string"]:
+            # A Decimal, whose digits only text keeps.
+            return found | {"type": "string", "format": "decimal"}, nullable or len(options) == 3
         else:
             break
         found = inner | found if isinstance(inner, dict) else found
@@ -118,6 +121,8 @@ class SchemaForm(forms.Form):
                 entry[name] = value[0]
             elif isinstance(value, str):
                 entry[name] = value.replace("\r\n", "\n")  # Browsers send every line break so.
+            elif isinstance(value, datetime) and not value.tzinfo:  # USE_TZ is off.
+                entry[name] = value.astimezone().isoformat()
             else:
                 entry[name] = value.isoformat() if isinstance(value, date) else value
         self.entry = entry.get(_WHOLE) if _WHOLE in self.fields else entry

@@ -43,6 +43,7 @@ def submit(request: HttpRequest) -> HttpResponse:
     # The order is that in which a submit looks for the agent.
     local = map(card_of, registry().agents.values())
     cards = Cards([*local, *view.live.by_agent.values(), *view.known.by_agent.values()])
+    running_first = sorted(cards.by_agent, key=lambda each: (each not in view.live.by_agent, each))
     agent, method = request.GET.get("agent", ""), request.GET.get("handler")
     matching = [each for each in cards.named(agent) if method in (None, each[1].method)]
     context: dict[str, Any] = {
@@ -55,7 +56,7 @@ def submit(request: HttpRequest) -> HttpResponse:
                 "live": card.agent in view.live.by_agent,
                 "chosen": (card, skill) in matching[:1],
             }
-            for _, card in sorted(cards.by_agent.items())
+            for card in map(cards.by_agent.__getitem__, running_first)
             for skill in card.skills
         ],
     }

@@ -14,7 +14,8 @@ from ...space.store import OPEN_STATES
 from . import display, rows
 
 MOST_EVENTS, MOST_BYTES = 10_000, 8 * 1024 * 1024
-MOST_TASKS, MOST_SPANS = 60, 400
+MOST_TASKS, MOST_SPANS, MOST_PROGRESS = 60, 300, 10
+SPARE_SPANS = 100  # For attempts alone, so that a busy one does not hide those after it.
 NOTE_CHARS = 2000
 
 
@@ -107,11 +108,16 @@ class Timeline:
         if entry.rejection:
             task.why = f"Rejected, as {entry.rejection}"
         children = self._related([each.data.decode(errors="replace") for each in log if each.kind == "child"])
+        outdated = set([each.position for each in log if each.kind == "progress"][:-MOST_PROGRESS])
+        self.clipped |= bool(outdated)
         for event in log:
-            if self._room <= 0:
-                self.clipped = True
+            if self._room <= -SPARE_SPANS:
+                self._unread = self.clipped = True
                 break
-            self._add(entry, task, event, children)
+            if self._room <= 0 and event.kind in ("model", "step", "progress", "child"):
+                self.clipped = True
+            elif event.position not in outdated:
+                self._add(entry, task, event, children)
         if task.inside and task.inside[-1].end is None and (entry.state != "running" or self._unread):
             # The event that ends it is past what was read, or has expired.
             _end(task.inside[-1], log[-1].position, "")
@@ -185,6 +191,9 @@ class Timeline:
     def _tool(self, attempt: Span, span: Span, data: dict[str, Any], *, private: bool) -> None:
         call = f"{data['id']} {span.name}"
         if data["status"] == "started":
+            if self._room <= 0:
+                self.clipped = True
+                return None
             span.end, span.state, span.call = None, "running", call
             span.content = display.clip(data["arguments"], NOTE_CHARS) if private else ""
             return self._put(attempt, span)
