@@ -4,6 +4,7 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
+import agentspaces_django.models.keys
 import agentspaces_django.models.rules
 
 
@@ -39,6 +40,7 @@ class Migration(migrations.Migration):
                             ("mcp", "mcp: exported to MCP clients"),
                             ("models", "models: served by the model endpoint"),
                         ],
+                        help_text="Each has an allowlist of its own.",
                         max_length=16,
                     ),
                 ),
@@ -200,7 +202,7 @@ class Migration(migrations.Migration):
                 ("created", models.DateTimeField(auto_now_add=True)),
             ],
             options={
-                "abstract": False,
+                "default_permissions": ("add", "change", "view"),
             },
         ),
         migrations.CreateModel(
@@ -274,6 +276,7 @@ class Migration(migrations.Migration):
                             ("model-serve", "model-serve: answer model calls"),
                             ("connector-serve", "connector-serve: answer queries for data"),
                         ],
+                        help_text="An agent needs space-take to work, and space-write to submit or pass on entries.",
                         max_length=32,
                     ),
                 ),
@@ -283,7 +286,14 @@ class Migration(migrations.Migration):
                         default="*", help_text="A space, model or asset. * means every one.", max_length=200
                     ),
                 ),
-                ("expires", models.DateTimeField(blank=True, help_text="Empty means never.", null=True)),
+                (
+                    "expires",
+                    models.DateTimeField(
+                        blank=True,
+                        help_text="Empty means never. Admission by credential counts only grants that expire.",
+                        null=True,
+                    ),
+                ),
                 ("created", models.DateTimeField(auto_now_add=True)),
                 (
                     "peer",
@@ -310,14 +320,11 @@ class Migration(migrations.Migration):
                 (
                     "public_key",
                     models.CharField(
+                        error_messages={"unique": "This key is already registered."},
                         help_text="Ed25519, in hexadecimal. The peer logs it while it waits for approval.",
                         max_length=64,
                         unique=True,
-                        validators=[
-                            django.core.validators.RegexValidator(
-                                "\\A[0-9a-f]{64}\\Z", "A public key is 64 hexadecimal digits."
-                            )
-                        ],
+                        validators=[agentspaces_django.models.keys.validate_public_key],
                     ),
                 ),
                 (
@@ -350,7 +357,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "abstract": False,
+                "default_permissions": ("add", "change", "view"),
             },
         ),
         migrations.CreateModel(
@@ -368,7 +375,10 @@ class Migration(migrations.Migration):
                         default=agentspaces_django.models.rules.current_group, editable=False, max_length=100
                     ),
                 ),
-                ("name", models.CharField(max_length=100)),
+                (
+                    "name",
+                    models.CharField(help_text="A space that some peer declares in SPACES.", max_length=100),
+                ),
                 (
                     "admission",
                     models.CharField(
@@ -386,6 +396,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name": "space",
+                "default_permissions": ("add", "change", "view"),
                 "constraints": [
                     models.UniqueConstraint(fields=("group", "name"), name="agentspaces_one_rule_per_space")
                 ],
@@ -401,9 +412,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("digest", models.CharField(editable=False, max_length=64, unique=True)),
-                ("name", models.CharField(blank=True, max_length=100)),
+                (
+                    "name",
+                    models.CharField(
+                        blank=True, help_text="What it is for, such as a script or a laptop.", max_length=100
+                    ),
+                ),
                 ("created", models.DateTimeField(auto_now_add=True)),
-                ("expires", models.DateTimeField(blank=True, null=True)),
+                ("expires", models.DateTimeField(blank=True, help_text="Empty means never.", null=True)),
                 (
                     "user",
                     models.ForeignKey(

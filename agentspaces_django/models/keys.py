@@ -1,8 +1,19 @@
+import re
+
+from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
 from django.utils import timezone
+from nacl.bindings import crypto_core_ed25519_is_valid_point
 
 from .revision import Revising
+
+
+def validate_public_key(text: str) -> None:
+    if not re.fullmatch(r"[0-9a-f]{64}", text):
+        raise ValidationError("A public key is 64 hexadecimal digits.")
+    if not crypto_core_ed25519_is_valid_point(bytes.fromhex(text)):
+        raise ValidationError("This is not an Ed25519 public key. Copy it again from the peer's log.")
 
 
 class Peer(Revising):
@@ -19,6 +30,9 @@ class Peer(Revising):
     )
     token = models.TextField(blank=True, editable=False, help_text="What it last showed the authorizer.")
     created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        default_permissions = ("add", "change", "view")
 
     def __str__(self) -> str:
         return self.name
@@ -54,7 +68,8 @@ class PeerKey(Revising):
     public_key = models.CharField(
         max_length=64,
         unique=True,
-        validators=[RegexValidator(r"\A[0-9a-f]{64}\Z", "A public key is 64 hexadecimal digits.")],
+        validators=[validate_public_key],
+        error_messages={"unique": "This key is already registered."},
         help_text="Ed25519, in hexadecimal. The peer logs it while it waits for approval.",
     )
     state = models.CharField(max_length=16, choices=State, default=State.PENDING)
@@ -67,6 +82,9 @@ class PeerKey(Revising):
         help_text="Its private half, unless the peer has a PEER_KEY of its own.",
     )
     created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        default_permissions = ("add", "change", "view")
 
     def __str__(self) -> str:
         return f"key {self.public_key[:16]} of {self.peer}"

@@ -2,15 +2,25 @@
 
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import models, router, transaction
 
 from ..conf import settings
+from ..exceptions import InvalidInput
+from ..space.names import check_name
 from .keys import Peer
 from .revision import Revising
 
 
 def current_group() -> str:
     return settings().group
+
+
+def _check(name: str, what: str, field: str | None = None) -> None:
+    try:
+        check_name(name, what)
+    except InvalidInput as error:
+        raise ValidationError({field: str(error)} if field else str(error)) from None
 
 
 class Fleet(Revising):
@@ -52,6 +62,11 @@ class Rule(Revising):
         Fleet.start(self.group)
         super().save(*args, **kwargs)
 
+    def _refuse_twin(self, message: str, **same: Any) -> None:
+        others = type(self).objects.filter(group=self.group, **same).exclude(pk=self.pk)
+        if others.exists():
+            raise ValidationError(message)
+
 
 class Admission(models.TextChoices):
     GROUP = "group", "Group: any active peer"
@@ -63,7 +78,7 @@ class Admission(models.TextChoices):
 class SpaceRule(Rule):
     """A space that has no row admits the group."""
 
-    name = models.CharField(max_length=100)
+    name = models.CharField(max_length=100, help_text="A space that some peer declares in SPACES.")
     admission = models.CharField(
         max_length=16,
         choices=Admission,
@@ -73,12 +88,20 @@ class SpaceRule(Rule):
 
     class Meta:
         verbose_name = "space"
+        default_permissions = ("add", "change", "view")
         constraints = [
             models.UniqueConstraint(fields=["group", "name"], name="agentspaces_one_rule_per_space")
         ]
 
     def __str__(self) -> str:
         return self.name
+
+    def clean(self) -> None:
+        if self.name:
+            _check(self.name, "space", "name")
+            self._refuse_twin(
+                f"Space {self.name!r} already has its admission. Change that one.", name=self.name
+            )
 
 
 class Operation(models.TextChoices):
@@ -89,6 +112,9 @@ class Operation(models.TextChoices):
     CONNECTOR_SERVE = "connector-serve", "connector-serve: answer queries for data"
 
 
+SPACE_OPERATIONS = (Operation.WRITE, Operation.TAKE)
+
+
 class Grant(Rule):
     peer = models.ForeignKey(Peer, models.CASCADE, related_name="grants")
     agent = models.CharField(
@@ -96,11 +122,19 @@ class Grant(Rule):
         blank=True,
         help_text="One of the peer's agents. Empty means all of them, and its other code.",
     )
-    operation = models.CharField(max_length=32, choices=Operation)
+    operation = models.CharField(
+        max_length=32,
+        choices=Operation,
+        help_text="An agent needs space-take to work, and space-write to submit or pass on entries.",
+    )
     scope = models.CharField(
         max_length=200, default="*", help_text="A space, model or asset. * means every one."
     )
-    expires = models.DateTimeField(null=True, blank=True, help_text="Empty means never.")
+    expires = models.DateTimeField(
+        null=True,
+        blank=True,
+        help_text="Empty means never. Admission by credential counts only grants that expire.",
+    )
     created = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:
@@ -109,6 +143,20 @@ class Grant(Rule):
     @property
     def subject(self) -> str:
         return f"{self.peer.name}/{self.agent}" if self.agent else self.peer.name
+
+    def clean(self) -> None:
+        if self.agent:
+            _check(self.agent, "agent")
+        if self.operation in SPACE_OPERATIONS and self.scope != "*":
+            _check(self.scope, "space", "scope")
+        if self.peer_id and self.operation:
+            self._refuse_twin(
+                f"There is already a grant of {self}. Change that one.",
+                peer=self.peer,
+                agent=self.agent,
+                operation=self.operation,
+                scope=self.scope,
+            )
 
 
 class Surface(models.TextChoices):
@@ -119,7 +167,7 @@ class Surface(models.TextChoices):
 
 
 class AllowlistEntry(Rule):
-    surface = models.CharField(max_length=16, choices=Surface)
+    surface = models.CharField(max_length=16, choices=Surface, help_text="Each has an allowlist of its own.")
     name = models.CharField(
         max_length=301, help_text="peer/agent, peer/* or *. For models, a model's name or *."
     )
@@ -132,6 +180,24 @@ class AllowlistEntry(Rule):
     def __str__(self) -> str:
         return f"{'allow' if self.allowed else 'exclude'} {self.name} for {self.surface}"
 
+    def clean(self) -> None:
+        if not (self.surface and self.name):
+            return
+        peer, slash, agent = self.name.partition("/")
+        if self.surface != Surface.MODELS and self.name != "*":
+            if not slash:
+                raise ValidationError({"name": f"{self.name!r} is not peer/agent, peer/* or *."})
+            _check(peer, "peer", "name")
+            if agent != "*":
+                _check(agent, "agent", "name")
+        elif "*" in self.name and self.name != "*" and agent != "*":
+            raise ValidationError({"name": "* stands for a whole name, or for all that follows the first /."})
+        self._refuse_twin(
+            f"The {self.surface} allowlist already has a row for {self.name}. Change that one.",
+            surface=self.surface,
+            name=self.name,
+        )
+
 
 class Pause(Rule):
     """Handlers that match take no new work. What they hold finishes."""
@@ -142,3 +208,11 @@ class Pause(Rule):
 
     def __str__(self) -> str:
         return f"pause of {self.agent or 'every agent'} in {self.space or 'every space'}"
+
+    def clean(self) -> None:
+        if self.agent:
+            peer, _, agent = self.agent.partition("/")
+            _check(peer, "peer", "agent")
+            _check(agent, "agent", "agent")
+        if self.space:
+            _check(self.space, "space", "space")

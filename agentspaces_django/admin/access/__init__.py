@@ -1,1 +1,5 @@
-"""Peers, spaces, grants, allowlists and tokens."""
+"""Peers, spaces, grants, allowlists and tokens. The commands share acts, effects, known and question."""
+
+from . import allowlists, grants, may, peers, spaces, tokens
+
+__all__ = ["allowlists", "grants", "may", "peers", "spaces", "tokens"]
