@@ -63,14 +63,15 @@ def test_watchers_see_none_of_the_consoles_events_and_redis_cannot_read_them(sce
 def test_each_attempt_says_why_it_ended(run, operator, model):
     @agent
     class Unlucky:
-        @take(lease="300ms", result_space=None)
+        @take(lease="1s", result_space=None)
         def do(self, chore: Chore) -> str:
             if current_take().attempt == 1:
                 held = current_take()
                 until(lambda: held.over)
             return fleet.chat("Go").text
 
-    model.reply(HttpError(400), "fine")
+    model.reply("warm", HttpError(400), "fine")
+    fleet.chat("Hello")  # Importing the SDK could outlast the lease.
     run(Unlucky)
     task = fleet.submit(Chore())
     assert task.result(20) == "fine"
