@@ -98,6 +98,10 @@ class TaskLost(TaskError):
     """Redis holds no such task."""
 
 
+class ResultRejected(TaskError, EntryRejected):
+    """The task's result was altered, or comes from someone who may not give it."""
+
+
 class ModelError(FleetError):
     """The model gave no usable answer."""
 

@@ -14,7 +14,7 @@ from ..conf import settings
 from ..exceptions import EntryRejected, Fail
 from ..group import connect
 from ..space.faces import Face
-from ..space.keyring import Keyring
+from ..space.keyring import Keyring, UnknownContentKey
 from ..space.lanes import Claim
 from . import values
 from .identity import Identity, Sightings
@@ -112,6 +112,8 @@ class Journal:
         remedy = "To run the task without its journal, use `manage.py fleet retry --fresh`."
         try:
             data = await (await connect(face)).journals.read(self._claim, key)
+        except UnknownContentKey:
+            raise  # Another process can read it.
         except EntryRejected as error:
             raise Fail(f"{unreadable}, as {error}. {remedy}") from error
         try:

@@ -14,7 +14,7 @@ from ..agents.registry import Agent, Handler
 from ..agents.returns import outputs
 from ..durations import seconds
 from ..exceptions import Fail, InvalidInput, LeaseLost, RedisUnavailable, Retry, Undecided
-from ..space.keyring import WRITE
+from ..space.keyring import WRITE, UnknownContentKey
 from ..space.store import Store
 from ..space.takes import Completion, Failure, Release
 from ..trust.problems import report
@@ -107,7 +107,10 @@ class Attempt:
         # Redis may refuse a write before the news of the loss has arrived.
         if take.over or (isinstance(error, LeaseLost) and error.task_id == take.id):
             return Release(take.claim, "return")
-        if isinstance(error, RedisUnavailable | Undecided):  # That is no fault of the task's.
+        if isinstance(
+            error, RedisUnavailable | Undecided | UnknownContentKey
+        ):  # That is no fault of the task's.
+            logger.warning("%r is given back: %s", take, error)
             return Release(take.claim, "return", FIRST_BACKOFF)
         delay = min(FIRST_BACKOFF * 2 ** min(take.attempt - 1, 16), LONGEST_BACKOFF) * random.uniform(0.5, 1)
         if isinstance(error, Retry) and error.after is not None:

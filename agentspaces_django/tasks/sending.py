@@ -114,10 +114,10 @@ async def task_draft(face: Face, entry: object, **options: Unpack[Options]) -> D
             raise InvalidInput(f"type={options['type']!r} is not the type of this entry, {encoded.type}.")
         found = await route(face, encoded.type, space, to)
     made = draft(encoded, found.space, options, owed=True)
-    return made if key is None else await _keyed(face, made, key)
+    return made if key is None else await keyed(face, made, key)
 
 
-async def _keyed(face: Face, made: Draft, key: object) -> Draft:
+async def keyed(face: Face, made: Draft, key: object) -> Draft:
     if not isinstance(key, str | int | UUID) or key == "":
         raise InvalidInput(f"key={key!r} must be text that is not empty, a number or a UUID.")
     keyring, header = (await prepare(face)).blocking.keyring, made.header

@@ -2,12 +2,20 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import Any, Self
 
-from ..exceptions import EntryRejected, NotCommitted, RedisUnavailable, TaskError, TaskTimeout, Undecided
+from ..exceptions import (
+    EntryRejected,
+    NotCommitted,
+    RedisUnavailable,
+    ResultRejected,
+    TaskError,
+    TaskTimeout,
+    Undecided,
+)
 from ..group import connect, prepare
 from ..runtime import outbox, transactions
 from ..runtime.take import running
@@ -70,7 +78,19 @@ class _Watch:
         self._notes.append((task_id, note))
         self._alarm.set()
 
-    def _end(self, task_id: str, outcome: Answer | TaskError, *, raising: bool) -> None:
+    async def _end(self, task_id: str, reading: Awaitable[Answer | TaskError], *, raising: bool) -> None:
+        try:
+            outcome = await reading
+        except Undecided as error:
+            self._undecided[task_id] = error
+            return
+        except EntryRejected as error:
+            said = (
+                str(error)
+                if task_id in str(error)
+                else f"The result of task {task_id} was rejected, as {error}."
+            )
+            outcome = ResultRejected(said, task_id)
         if raising and isinstance(outcome, TaskError):
             raise outcome
         self.outcomes[task_id] = outcome
@@ -81,10 +101,10 @@ class _Watch:
             if record and record.state in OPEN_STATES:
                 self._open[each] = record
             else:
-                try:
-                    self._end(each, await outcome_of(self._store, each, record), raising=raising)
-                except Undecided as error:
-                    self._undecided[each] = error
+                await self._end(each, outcome_of(self._store, each, record), raising=raising)
+
+    async def _noted(self, task_id: str, note: Any) -> Answer:
+        return await checked(self._store, task_id, [await self._store.open(note[0].decode(), note[1])])
 
     async def wait(self, *, raising: bool) -> None:
         next_look = time.monotonic() + RECHECK
@@ -96,11 +116,7 @@ class _Watch:
                 while self._notes:
                     each, note = self._notes.popleft()
                     if note and each in self._open:
-                        opened = await self._store.open(note[0].decode(), note[1])
-                        try:
-                            self._end(each, await checked(self._store, each, [opened]), raising=raising)
-                        except Undecided as error:
-                            self._undecided[each] = error
+                        await self._end(each, self._noted(each, note), raising=raising)
                     else:
                         stale.append(each)
                 if now >= min(next_look, self._deadline):

@@ -55,18 +55,11 @@ class TaskConsumer(AsyncWebsocketConsumer):
             await self.close(UNAVAILABLE, "The fleet is unavailable. Try again.")
             return
         # Someone else's task is refused exactly as one that does not exist.
-        if task is None or not await self._admits(task):
+        if task is None or not await _query(access.admits, self._user, task, "watch"):
             await self.close(NOT_FOUND)
             return
         await self.accept()
         self._serving = asyncio.create_task(self._serve(task))
-
-    async def _admits(self, task: Header) -> bool:
-        try:
-            return await self._may_watch(task)
-        except Exception:  # A 500 would tell the caller that the task exists.
-            logger.exception("TASK_ACCESS failed for task %s, so the socket was refused", task.id)
-            return False
 
     async def _may_watch(self, task: Header) -> bool:
         return bool(await _query(access.may, self._user, task, "watch"))

@@ -14,7 +14,6 @@ from agentspaces_django.group import prepare
 from agentspaces_django.models import AllowlistEntry
 from agentspaces_django.space.faces import BLOCKING, block
 from agentspaces_django.testing.processes import free_port
-from agentspaces_django.web.api.bodies import capped
 from tests.support import until
 
 API = "/agentspaces/api/"
@@ -91,7 +90,7 @@ def serving(kind, port=None):
     """A real server on a thread, where it sees the settings that a test changes."""
     port = port or free_port()
     if kind == "asgi":
-        application = asgi.application(capped(get_asgi_application()))
+        application = asgi.application(get_asgi_application())
         config = uvicorn.Config(application, port=port, log_config=None, timeout_graceful_shutdown=1)
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, daemon=True)

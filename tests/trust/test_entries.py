@@ -3,7 +3,7 @@
 import pytest
 
 from agentspaces_django import agent, fleet, take
-from agentspaces_django.exceptions import EntryRejected
+from agentspaces_django.exceptions import EntryRejected, ResultRejected
 from agentspaces_django.runtime import watcher
 from agentspaces_django.space.keyring import TAKE, WRITE
 from agentspaces_django.trust import peers
@@ -90,7 +90,6 @@ def test_what_a_revoked_signer_wrote_runs_once_it_is_reinstated(visitor, clerk, 
     assert task.result(10) == 4
 
 
-@pytest.mark.xfail(strict=True, reason="revival.lua leaves it in the queue of the filter that rejected it")
 def test_a_retried_entry_goes_only_to_the_filters_that_it_matches(visitor):
     other, space = visitor(), fleet.space("work")
     task = other.submit(4)
@@ -130,6 +129,7 @@ def test_a_result_must_come_from_the_agent_that_the_task_names(visitor):
 
     with pytest.raises(EntryRejected, match="the task is for local/clerk"):
         task.result(5)
+    assert list(map(type, fleet.gather([task], 5, return_exceptions=True))) == [ResultRejected]
 
 
 def test_this_peers_result_outlives_its_grant():

@@ -95,6 +95,6 @@ def submit(card: Card, type_name: str | None, data: Any, owner: Any, key: str | 
     draft = sending.draft(Encoded(skill.type, payload, {}), skill.space, options, owed=True)
     if key is not None:
         # The prefix keeps callers from claiming keys that the project's own code uses for them.
-        draft = block(sending._keyed(BLOCKING, draft, f"api:{key}"))
+        draft = block(sending.keyed(BLOCKING, draft, f"api:{key}"))
     [reply] = block(sending.send_now(BLOCKING, [draft]))
     return draft.header.id, reply == "new"

@@ -8,6 +8,10 @@ local function revive(id, record)
   -- A watcher stops at an ending, so the old one must go.
   call('ZREMRANGEBYSCORE', key.events .. (record.root or id), int(record.ended), int(record.ended))
   call('ZREM', key.dead, id)
+  -- Filters look at it afresh: one that could not read it had let it in, to reject it.
+  for i = #record.queues, 1, -1 do
+    if string.find(record.queues[i], '?', 1, true) then table.remove(record.queues, i) end
+  end
   record.position = next_position()
   call('ZADD', key.log .. record.topic, int(record.position), id)
   note_topic(record.topic)
