@@ -1,6 +1,9 @@
 import io
 import json
 import os
+import secrets
+import subprocess
+import sys
 import threading
 from datetime import timedelta
 
@@ -11,8 +14,9 @@ from pydantic import BaseModel
 
 from agentspaces_django import agent, fleet, take
 from agentspaces_django.exceptions import Fail, TaskLost
-from agentspaces_django.models import Token
+from agentspaces_django.models import AllowlistEntry, Grant, Pause, Peer, Secret, SpaceRule, Token
 from agentspaces_django.trust import tokens
+from tests.admin.test_access import new_peer, public_key, rows, submitting_is_refused
 from tests.support import until
 
 
@@ -194,3 +198,195 @@ def test_purge_deletes_its_own_group_and_no_other(configure, settings, monkeypat
         purged[0].status()
     configure(GROUP=f"{name}-too")
     assert kept.status() == "queued"
+
+
+def say(line):
+    return command(*line.split())
+
+
+@pytest.fixture
+def sweeper(run):
+    @agent
+    class Sweeper:
+        @take(result_space=None)
+        def sweep(self, chore: Chore):
+            return "Swept"
+
+    return run(Sweeper)
+
+
+def test_grants_open_a_closed_space_and_repeating_them_changes_nothing(sweeper):
+    assert "no effect now, as space 'work' admits every" in say("grant sweeper space-take work")
+    assert "Note: Locked out of 'work': local (space-write)." in say("admit work allowlist")
+    assert "already allowlist" in say("admit work allowlist")
+    assert say("grant sweeper space-take work").startswith("Already granted")
+    assert say("grant local space-write work") == "Granted space-write on work for local, with no expiry.\n"
+    assert fleet.call(Chore(), timeout=20) == "Swept"
+
+    assert say("revoke local space-write work") == "Revoked space-write on work for local.\n"
+
+    until(submitting_is_refused)
+    assert say("revoke local space-write work").startswith("Nothing changed")
+    assert (rows(Grant).count(), rows(SpaceRule).count()) == (1, 1)
+
+
+def test_granting_again_renews_a_credential():
+    say("admit work credential")
+    assert "counts only grants that expire" in say("grant local space-write work")
+    assert "Note" not in say("grant local space-write work --expires 1h")
+    say("grant local space-write work --expires 2h")
+
+    assert timedelta(hours=1) < rows(Grant).get().expires - timezone.now() <= timedelta(hours=2)
+
+
+def test_revoke_says_what_is_still_permitted():
+    say("grant local/a space-take work")
+    assert "may still space-take on 'work', as space 'work' admits" in say("revoke local/a space-take work")
+    say("admit work allowlist")
+    say("grant local space-take *")
+    say("grant local/a space-take work")
+    assert "as local has a space-take grant for '*'" in say("revoke local/a space-take work")
+    say("grant local/a space-take work")
+
+    assert say("revoke local/* space-take *").splitlines()[1:] == [
+        "Note: local may still space-take on 'results', as space 'results' admits every active peer.",
+        "Note: local/a may still space-take on 'work', as local/a has a space-take grant for 'work'.",
+    ]
+
+
+def test_allow_adds_excludes_and_removes(sweeper):
+    assert say("allow api sweeper") == "local/sweeper is now allowed for api.\n"
+    assert say("allow api local/sweeper") == "local/sweeper is already allowed for api.\n"
+    assert "Did you mean 'sweeper'?" in say("allow mcp sweper")
+    assert say("allow models gpt-4.1") == "gpt-4.1 is now allowed for models.\n"
+    assert "still allowed, as the tools allowlist allows *" in say("allow tools sweeper --remove")
+    assert "adds nothing" in say("allow tools sweeper")
+    say("allow tools sweeper --exclude")
+    until(lambda: not fleet.tools().definitions())
+    assert "now allowed, as the tools allowlist allows *" in say("allow tools sweeper --remove")
+    say("allow tools * --remove")
+
+    assert say("may sweeper tools").startswith("No: ")
+    assert not rows(AllowlistEntry).filter(surface="tools")
+
+
+def test_a_bare_name_is_found_on_other_peers_cards(run, configure):
+    @agent
+    class Sweeper:
+        @take
+        def sweep(self, chore: Chore): ...
+
+    def deploy(peer):
+        configure(PEER=peer)
+        worker = run(Sweeper)
+        until(lambda: f"{peer}/sweeper" in {card.agent for card in fleet.agents()})
+        worker.drain(0)
+        worker.join()
+        configure(PEER="local")
+
+    deploy(other := f"other-{secrets.token_hex(4)}")
+    assert say("allow api sweeper").startswith(f"{other}/sweeper is now allowed")
+    deploy("local")
+    with pytest.raises(CommandError, match=f"Name one: local/sweeper, {other}/sweeper"):
+        say("allow api sweeper")
+
+
+def test_pause_and_resume(sweeper):
+    say("pause sweeper")
+    assert "already" in say("pause sweeper")
+    say("pause --space work")
+    assert say("may sweeper space-take work").startswith(
+        "No: local/sweeper may not space-take on 'work', as it is"
+    )
+    with pytest.raises(SystemExit, match="1"):
+        say("may sweeper space-take work --check")
+
+    assert "The pause of every agent in work remains." in say("resume sweeper")
+    assert say("resume").startswith("Nothing changed")
+    assert say("resume --all") == "Ended the pause of every agent in work.\n"
+
+    assert say("may sweeper space-take work --check").startswith("Yes: ")
+
+
+def test_a_slip_is_refused_with_a_suggestion_and_stores_nothing():
+    for line, error in [
+        ("grant local space-tak work", "Did you mean 'space-take'"),
+        ("grant locl/a space-take work", "Did you mean 'local'"),
+        ("grant local space-take wo*", "not a valid space name"),
+        ("grant local space-take work --expires soon", "not a duration"),
+        ("admit wrk allowlist", "Did you mean 'work'.*--force"),
+        ("admit * allowlist", "not a valid space name"),
+        ("admit work allow-list", "Did you mean 'allowlist'"),
+        ("allow tool a", "Did you mean 'tools'"),
+        ("allow api a/b/c", "not a valid agent name"),
+        ("pause squarrer", "Did you mean 'squarer'"),
+        ("pause local/*", "not a valid agent name"),
+        ("pause --space=", "A name is empty"),
+        ("may local space-take", "Name the one space"),
+        ("peer revoke locl", "Did you mean 'local'"),
+        ("peer approve newcomer abc --add", "64 hexadecimal"),
+    ]:
+        with pytest.raises(CommandError, match=error):
+            say(line)
+    assert not (rows(Grant) or rows(SpaceRule) or rows(Pause) or rows(AllowlistEntry).filter(surface="api"))
+    assert not Peer.objects.filter(name="newcomer")
+    assert "now allowlist" in say("admit theirs allowlist --force")
+
+
+def test_a_peer_is_approved_revoked_and_reinstated():
+    peer, key = new_peer()
+
+    def listed():
+        return [line.split()[1::2] for line in say("peer list").splitlines() if key.public_key in line]
+
+    assert listed() == [["pending", "pending"]]
+    second = peer.keys.create(public_key=public_key())
+    with pytest.raises(CommandError, match="Several keys"):
+        say(f"peer approve {peer}")
+    say(f"peer revoke {peer} {second.public_key[:8]}")
+    assert say(f"peer approve {peer}").startswith(f"Approved {key}.")
+    assert "already approved" in say(f"peer approve {peer}")
+    assert "rotate the content key" in say(f"peer revoke {peer}")
+    assert listed() == [["revoked", "approved"]]
+    say(f"peer reinstate {peer}")
+    assert listed() == [["active", "approved"]]
+
+    line = f"peer approve {peer}-too {public_key()} --add"
+    assert (say(line).startswith("Approved"), "already approved" in say(line)) == (True, True)
+
+
+def test_this_sites_own_peer_is_rotated_freely_but_revoked_only_by_force(configure):
+    configure(PEER=(name := f"site-{secrets.token_hex(4)}"))
+    fleet.submit(Chore(), space="work")
+    say(f"peer rotate {name}")
+    assert Peer.objects.get(name=name).keys.count() == 2
+
+    with pytest.raises(CommandError, match=r"own peer.*--force"):
+        say(f"peer revoke {name}")
+    fleet.submit(Chore(), space="work")
+    say(f"peer revoke {name} --force")
+    assert submitting_is_refused()
+
+
+def test_rotate_content_key(configure):
+    keys = Secret.objects.filter(purpose="content")
+    before = list(keys.values_list("pk", flat=True))
+
+    say("rotate-content-key")
+
+    # Before it becomes active, so that no other test's key changes under it.
+    assert keys.exclude(pk__in=before).delete()[1]["agentspaces_django.Secret"] == 1
+    configure(CONTENT_KEY=say("keygen").strip())
+    with pytest.raises(CommandError, match="rotated in the settings"):
+        say("rotate-content-key")
+
+
+def test_keygen_prints_only_a_key_with_no_database_no_redis_and_a_weak_key(tmp_path):
+    conf = {"PEER_KEY": "weak", "REDIS_URL": f"unix://{tmp_path}/none"}
+    env = {**os.environ, "TEST_DATABASE": str(tmp_path / "no" / "db"), "TEST_AGENTSPACES": json.dumps(conf)}
+    arguments = [sys.executable, "-m", "django", "fleet", "keygen"]
+
+    [key] = subprocess.run(arguments, env=env, capture_output=True, text=True, check=True).stdout.split()
+
+    assert len(key) >= 43
+    assert key != say("keygen").strip()

@@ -276,7 +276,7 @@ class Migration(migrations.Migration):
                             ("model-serve", "model-serve: answer model calls"),
                             ("connector-serve", "connector-serve: answer queries for data"),
                         ],
-                        help_text="An agent needs space-take to work, and space-write to submit or pass on entries.",
+                        help_text="Agents need space-take to work, and space-write to submit or chain.",
                         max_length=32,
                     ),
                 ),
@@ -290,7 +290,7 @@ class Migration(migrations.Migration):
                     "expires",
                     models.DateTimeField(
                         blank=True,
-                        help_text="Empty means never. Admission by credential counts only grants that expire.",
+                        help_text="Empty means never. Credential spaces count only grants that expire.",
                         null=True,
                     ),
                 ),

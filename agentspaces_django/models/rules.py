@@ -125,7 +125,7 @@ class Grant(Rule):
     operation = models.CharField(
         max_length=32,
         choices=Operation,
-        help_text="An agent needs space-take to work, and space-write to submit or pass on entries.",
+        help_text="Agents need space-take to work, and space-write to submit or chain.",
     )
     scope = models.CharField(
         max_length=200, default="*", help_text="A space, model or asset. * means every one."
@@ -133,7 +133,7 @@ class Grant(Rule):
     expires = models.DateTimeField(
         null=True,
         blank=True,
-        help_text="Empty means never. Admission by credential counts only grants that expire.",
+        help_text="Empty means never. Credential spaces count only grants that expire.",
     )
     created = models.DateTimeField(auto_now_add=True)
 

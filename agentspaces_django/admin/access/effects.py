@@ -1,9 +1,9 @@
 """What rules come to in effect, in the words that both the admin and the commands use."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import fields
+from dataclasses import replace
 from functools import wraps
-from typing import Any, NamedTuple, ParamSpec
+from typing import NamedTuple, ParamSpec
 
 from django.utils import timezone
 
@@ -28,19 +28,11 @@ class Lockout(NamedTuple):
         return f"{self.who} ({self.operation})"
 
 
-def _variant(policy: Policy, **changes: Any) -> Policy:
-    """A copy with no remembered verdicts, which therefore adds none to those the fleet keeps reviewing."""
-    rules = {
-        each.name: getattr(policy, each.name) for each in fields(policy) if not each.name.startswith("_")
-    }
-    return Policy(**rules | changes)
-
-
 def current() -> Policy:
     """The policy that the fleet enforces, as the database has it now. It needs no Redis."""
     keyring = block(prepare(BLOCKING)).blocking.keyring
     keyring.refresh()
-    return _variant(policy_of(keyring.trust))
+    return policy_of(keyring.trust)
 
 
 def answer(policy: Policy, who: str, operation: str, scope: str) -> Verdict:
@@ -90,7 +82,7 @@ def idle(policy: Policy, grant: Grant) -> str:
 
 def lockouts(policy: Policy, known: Known, space: str, admission: str) -> list[Lockout]:
     """What the space's live agents, and peers' own code, may do there now and could not under `admission`."""
-    after = _variant(policy, admissions={**policy.admissions, space: admission})
+    after = replace(policy, admissions={**policy.admissions, space: admission})
     uses = []
     for agent, card in sorted(known.live.items()):
         if skills := [each for each in card.skills if each.space == space]:
@@ -164,7 +156,7 @@ def of_listing(known: Known, row: AllowlistEntry) -> Iterator[str]:
     policy = current()
     verdict = listing(policy, row.surface, row.name)
     rest = {key: allowed for key, allowed in policy.allowlist.items() if key != (row.surface, row.name)}
-    without = listing(_variant(policy, allowlist=rest), row.surface, row.name)
+    without = listing(replace(policy, allowlist=rest), row.surface, row.name)
     if verdict.allowed != row.allowed:
         yield f"This row has no effect now, as {verdict.reason}."
     elif row.allowed and without.allowed:
