@@ -60,6 +60,7 @@ def _do(act: acts.Act, options: Options) -> list[str]:
 
 
 def _list(options: Options) -> Lines:
+    keyless: list[Any] = [None]
     rows = [
         {
             "peer": peer.name + (" (this site)" if peer.name == settings().peer else ""),
@@ -68,7 +69,7 @@ def _list(options: Options) -> Lines:
             "approval": key.state if key else "-",
         }
         for peer in Peer.objects.order_by("name").prefetch_related("keys")
-        for key in list(peer.keys.all()) or [None]
+        for key in [*peer.keys.all()] or keyless
     ]
     yield from table(rows, ["peer", "state", "key", "approval"])
 

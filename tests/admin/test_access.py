@@ -198,7 +198,7 @@ def test_a_space_shows_whom_each_admission_would_lock_out_and_enforces_the_choic
     grant()
     shown = get(root, "spacerule/add/", name="work")
     assert "With no grants, no one may. local/sweeper space-write local space-write credential" in shown
-    assert "that expire count. local/sweeper space-take local/sweeper space-write" in shown
+    assert "expires may write or take. local/sweeper space-take local/sweeper space-write" in shown
 
     shown = post(root, "spacerule/add/", name="work", admission="allowlist")
 
@@ -363,6 +363,6 @@ class Broken:
 def test_a_failing_authorizer_is_reported_and_breaks_no_screen(root, configure):
     configure(AUTHORIZER=f"{__name__}.Broken")
 
-    assert "could not say" in post(root, "spacerule/add/", name="work", admission="authorizer")
-    assert "could not say" in get(root, f"spacerule/{rows(SpaceRule).get().pk}/change/")
+    assert "cannot say" in post(root, "spacerule/add/", name="work", admission="authorizer")
+    assert "cannot say" in get(root, f"spacerule/{rows(SpaceRule).get().pk}/change/")
     assert "? Undecided." in get(root, "fleet/may/", who="local/*", operation="space-write", scope="work")

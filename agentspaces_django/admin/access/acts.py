@@ -9,7 +9,8 @@ from ...space.keyring import key_from
 from ...trust import peers
 
 _STILL_READS = (
-    "It can still read what is in Redis, and what is written later, until you rotate the content key."
+    "It can still read what is in Redis. To keep later data from it, rotate the content key, which helps "
+    "only if it lacks SECRET_KEY."
 )
 _STOPS = (
     "This site can then submit nothing, its workers take nothing, and the waiting work that it signed is "

@@ -19,7 +19,7 @@ from .screens import as_form_error
 class QuestionForm(forms.Form):
     who = forms.CharField(max_length=301)
     operation = forms.ChoiceField(
-        label="May", choices=[("Do", Operation.choices), ("Be on the allowlist", Surface.choices)]
+        label="May", choices=[("Do", Operation.choices), ("Pass the allowlist", Surface.choices)]
     )
     scope = forms.CharField(label="Where", max_length=200, required=False)
 

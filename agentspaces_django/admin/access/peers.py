@@ -143,7 +143,7 @@ class PeerAdmin(Acting):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         pending = PeerKey.objects.filter(peer=OuterRef("pk"), state=PeerKey.State.PENDING)
-        peers = super().get_queryset(request).annotate(waiting=Exists(pending))
+        peers: QuerySet[Any] = super().get_queryset(request).annotate(waiting=Exists(pending))
         return peers.prefetch_related("keys").order_by("-waiting", "name")
 
     def get_urls(self) -> list[URLPattern]:

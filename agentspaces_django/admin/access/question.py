@@ -16,7 +16,7 @@ class Question(NamedTuple):
     @property
     def deed(self) -> str:
         if self.operation in Surface.values:
-            return f"be reached through {self.operation}"
+            return f"pass the {self.operation} allowlist"
         return f"{self.operation} on {self.scope!r}"
 
     def doubts(self, known: Known) -> list[str]:

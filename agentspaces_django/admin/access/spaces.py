@@ -13,7 +13,7 @@ from .screens import RuleScreen, ScreenForm, Undeletable, known_to
 _MEANINGS = {
     Admission.GROUP: "Every active peer may write and take. Grants are ignored.",
     Admission.ALLOWLIST: "Only those with a grant may write or take. With no grants, no one may.",
-    Admission.CREDENTIAL: "The same, but only grants that expire count.",
+    Admission.CREDENTIAL: "Only those with a grant that expires may write or take.",
     Admission.AUTHORIZER: "The class that AUTHORIZER names decides. If it names none, no one may.",
 }
 
@@ -52,7 +52,9 @@ class SpaceAdmin(Undeletable, RuleScreen):
                     "admission": rule.admission if rule else Admission.GROUP.value,
                     "meaning": _MEANINGS[admission or (Admission.ALLOWLIST if rule else Admission.GROUP)],
                     "declared": name in settings().spaces,
-                    "agents": [(card.agent, card.agent in known.live) for card in known.takers(name)],
+                    "agents": sorted(
+                        (card.agent not in known.live, card.agent) for card in known.takers(name)
+                    ),
                 }
             )
         return {"spaces": spaces, "problem": known.problem}

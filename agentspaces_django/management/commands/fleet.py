@@ -3,6 +3,7 @@ from typing import Any
 from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.db import DatabaseError
 
 from ...exceptions import FleetError
 from .. import keys, work
@@ -35,5 +36,7 @@ class Command(BaseCommand):
                 self.stdout.write(line)
         except FleetError as error:
             raise CommandError(error) from error
+        except DatabaseError as error:
+            raise CommandError(f"The database failed ({error}). Has `manage.py migrate` run?") from error
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from error
