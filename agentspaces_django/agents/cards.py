@@ -38,7 +38,7 @@ class Skill:
         return Filter(self.input_schema, self.tags, self.where)
 
     @cached_property
-    def _validator(self) -> Any:
+    def validator(self) -> Any:
         from jsonschema import Draft202012Validator
         from referencing import Registry
 
@@ -51,7 +51,7 @@ class Skill:
         from jsonschema.exceptions import best_match
 
         payload = encode_value(data, f"This {self.type}")
-        if error := best_match(self._validator.iter_errors(parse(payload))):
+        if error := best_match(self.validator.iter_errors(parse(payload))):
             where = ".".join(map(str, error.absolute_path)) or "input"
             raise InvalidInput(f"This is not a valid {self.type}: {where}: {error.message[-300:]}")
         return payload

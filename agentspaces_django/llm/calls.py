@@ -1,6 +1,7 @@
 """A model call, as the three signals tell of it, and the receivers that renew the lease and log the call."""
 
 import json
+import re
 import time
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,6 @@ import httpx2
 from .. import signals
 from ..conf import settings
 from ..runtime.lease import Hold
-from ..runtime.steps import trace
 from ..runtime.take import Take, running
 from .throttling import retry_after
 
@@ -19,6 +19,9 @@ LONGEST_SILENCE = 600.0
 
 # The longest that the SDK sleeps before a retry: of its own accord, and when the provider asks.
 _SDK_BACKOFF, _SDK_RETRY_AFTER = 8.0, 120.0
+
+# Parsing a long prompt only to name its model would cost milliseconds. Inside text, the quotes are escaped.
+_MODEL = re.compile(rb'"model": ?"([^"]{1,200})"')
 
 
 class ModelCall:
@@ -35,11 +38,14 @@ class ModelCall:
         self.hold: Hold | None = None
         self._started = time.monotonic()
 
+    @property
+    def is_json(self) -> bool:
+        return bool(self.request.headers.get("content-type", "").startswith("application/json"))
+
     @cached_property
     def body(self) -> dict[str, Any]:
         """The request's JSON, or {} if it has none."""
-        is_json = self.request.headers.get("content-type", "").startswith("application/json")
-        return dict(json.loads(self.request.content or b"{}")) if is_json else {}
+        return dict(json.loads(self.request.content or b"{}")) if self.is_json else {}
 
     @property
     def model(self) -> str | None:
@@ -88,10 +94,10 @@ def _pause_before_retry(call: ModelCall) -> float:
 
 def _trace(call: ModelCall, **kwargs: Any) -> None:
     if call.take:
-        trace(
-            call.take,
+        named = call.is_json and _MODEL.search(call.request.content)
+        call.take.trace(
             "model",
-            str(call.model or call.request.url.path),
+            named[1].decode(errors="replace") if named else call.request.url.path,
             provider=call.provider,
             status=call.status,
             duration=call.duration,

@@ -90,6 +90,7 @@ class Recording:
             return None
         self._take.journal.replied(self._place.key)
         self._take.lease.touch()
+        self._take.trace("model", self._request.url.path, replayed=True)
         headers, body = found
         return httpx2.Response(200, headers=headers, stream=httpx2.ByteStream(zlib.decompress(body)))
 

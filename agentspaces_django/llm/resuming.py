@@ -112,6 +112,7 @@ class Chain:
         if not found or (found[0] != self._own.key and "tool_calls" not in found[1]):
             return None
         self._take.lease.touch()
+        self._take.trace("model", self._model, replayed=True)
         return self._note(Turn(found[1], found[2], Usage(*found[3])))
 
     async def record(self, face: Face, turn: Turn) -> None:

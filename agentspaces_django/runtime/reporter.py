@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 Outcome = Completion | Release
 
+LEISURE = 0.2
+
 
 class Reporter:
     def __init__(
@@ -26,6 +28,8 @@ class Reporter:
         self._on_settled = on_settled
         self._on_lost = on_lost
         self._stirred: deque[Take] = deque()
+        self._unhurried: deque[Take] = deque()
+        self._timed = False
         self._outcomes: list[Outcome] = []
         self._flushing = False
         self._flusher: asyncio.Task[None] | None = None
@@ -46,6 +50,18 @@ class Reporter:
         """Notes that a take has events. Safe from any thread."""
         self._stirred.append(take)
         self._start()
+
+    def stir_soon(self, take: Take) -> None:
+        """For events that no one waits for. Safe from any thread."""
+        self._unhurried.append(take)
+        if not self._timed:
+            self._timed = True
+            hub().soon(hub().loop.call_later, LEISURE, self._stir_unhurried)
+
+    def _stir_unhurried(self) -> None:
+        self._timed = False
+        for _ in range(len(self._unhurried)):
+            self.stir(self._unhurried.popleft())
 
     def settle(self, outcome: Outcome) -> None:
         self._outcomes.append(outcome)

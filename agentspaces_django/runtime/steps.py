@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from django.db import connections
 from django.db.models import Model
@@ -20,19 +19,6 @@ from ..space.faces import BLOCKING, Face, block
 from . import transactions
 from .invoking import invoke
 from .take import Take, running
-
-# Of one attempt. The console shows no more, and a loop of quick steps must not pay for each.
-MOST_TRACES = 200
-
-_traced: WeakKeyDictionary[Take, int] = WeakKeyDictionary()
-
-
-def trace(take: Take, kind: str, name: str, **facts: object) -> None:
-    """Tells the console of a step or a model call that has just ended. It neither waits nor raises."""
-    count = _traced[take] = _traced.get(take, 0) + 1
-    if count <= MOST_TRACES:
-        with suppress(LeaseLost):
-            take.log(kind, {"name": name[:200], "last": count == MOST_TRACES, **facts})
 
 
 async def record(face: Face, take: Take, kind: str, name: str, packed: dict[str, bytes]) -> None:
@@ -78,7 +64,7 @@ async def once(
             if index < len(touched) and _which(touched[index]) == which:
                 rows.restore(touched[index], state)
         if kind == "step":
-            trace(take, kind, name, replayed=True)
+            take.trace(kind, name, replayed=True)
         return found[0], True
     before = [(_which(row), pack(row_state(row))) for row in touched]
     started, raised = time.monotonic(), None
@@ -91,7 +77,7 @@ async def once(
         raise
     finally:
         if kind == "step":  # A tool has events of its own.
-            trace(take, kind, name, duration=time.monotonic() - started, error=raised)
+            take.trace(kind, name, duration=time.monotonic() - started, error=raised)
     if not take.journal.enabled:
         return result, False
     after = zip(before, map(row_state, touched), strict=True)

@@ -1,11 +1,12 @@
 """The take that a handler is working on."""
 
 import threading
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..exceptions import FleetError, InvalidInput, lease_lost
 from ..group import connect
@@ -17,6 +18,7 @@ from ..space.events import MAX_EVENT_BYTES, Emission
 from ..space.faces import AWAITING, BLOCKING, Face, block
 from ..space.hub import hub
 from ..space.lanes import Claim
+from ..space.payloads import dump
 from . import database
 from .lease import Hold, Lease
 from .slots import Slots
@@ -27,6 +29,9 @@ if TYPE_CHECKING:
 running: ContextVar["Take | None"] = ContextVar("agentspaces_take", default=None)
 
 _TOKEN_CHARS = MAX_EVENT_BYTES // 4
+
+# Of one attempt. The console shows no more.
+MOST_TRACES = 200
 
 
 def current_take() -> "Take":
@@ -59,8 +64,8 @@ class Take:
         self._slots = slots
         self._reporter = reporter
         self._lock = threading.RLock()  # The garbage collector may close a stream at any moment.
-        self._events: list[tuple[str, bytes | list[str]]] = []
-        self._emitted = 0
+        self._events: list[tuple[str, bytes | list[str] | dict[str, Any]]] = []
+        self._emitted = self._traces = 0
         self._journal: Journal | None = None
         self._when_over: list[Callable[[], None]] = []
         self._text: list[tuple[object, str]] = []
@@ -104,6 +109,8 @@ class Take:
         """Notes that the take can no longer write, and stops what it has in flight."""
         self.over = why
         self.lease.stop()
+        if self._events and why == "settled":
+            self._reporter.stir(self)
         if self._when_over:
             with self._lock:
                 for stop in self._when_over:
@@ -154,6 +161,17 @@ class Take:
             self._events.append((kind, payload))
         self._reporter.stir(self)
 
+    def trace(self, kind: str, name: str, **facts: object) -> None:
+        """Tells the console of a step or a model call that has just ended. It is sent with others, later."""
+        with self._lock:
+            self._traces += 1
+            if self._traces > MOST_TRACES or self.over:
+                return
+            last, first = self._traces == MOST_TRACES, not self._events
+            self._events.append((kind, {"name": name[:200], "last": last, "at": time.monotonic(), **facts}))
+        if first:
+            self._reporter.stir_soon(self)
+
     def stream(self, text: str, source: object) -> None:
         """Emits text that `source` may later retract."""
         try:
@@ -193,6 +211,9 @@ class Take:
             if isinstance(data, list):
                 text = "".join(data)
                 pieces = [text[at : at + _TOKEN_CHARS].encode() for at in range(0, len(text), _TOKEN_CHARS)]
+            elif isinstance(data, dict):
+                data["ago"] = time.monotonic() - data.pop("at")
+                pieces = [dump(data)]
             else:
                 pieces = [data]
             for piece in pieces:

@@ -204,6 +204,7 @@ class FleetTest:
             outcome = takes.Release(take.claim, "retry", 0, takes.Failure(*["the test made it crash"] * 2))
         elif isinstance(outcome, takes.Release):
             outcome = outcome._replace(delay=0)
+        self._reporter.stir(take)
         hub().soon(self._reporter.settle, outcome)
         if run.reported.get() != "ok":
             signals.take_lost.send_robust(Take, take=take)

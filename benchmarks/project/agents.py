@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from agentspaces_django import agent, current_take, fleet, take
+from agentspaces_django import Fail, agent, current_take, fleet, take
 from benchmarks.project.checks import set_checks
 from benchmarks.work import echo
 
@@ -108,3 +108,14 @@ class Switch:
     @take
     async def switch(self, checks: Checks) -> None:
         set_checks(checks.on)
+
+
+class Doomed(BaseModel):
+    pass
+
+
+@agent
+class Refuser:
+    @take
+    async def refuse(self, job: Doomed) -> None:
+        raise Fail("It is meant to fail.")

@@ -1,9 +1,15 @@
 import os
 
+from tests.project.settings import MIDDLEWARE, ROOT_URLCONF, STATIC_URL, TEMPLATES  # noqa: F401
+
 SECRET_KEY = "only for benchmarks"
+ALLOWED_HOSTS = ["testserver"]
 INSTALLED_APPS = [
+    "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
     "agentspaces_django",
     "benchmarks.project",
 ]

@@ -9,7 +9,7 @@ from agentspaces_django.admin.tasks import timeline
 from agentspaces_django.exceptions import Retry
 from agentspaces_django.group import connect
 from agentspaces_django.models import Peer, PeerKey, SpaceRule
-from agentspaces_django.runtime import steps
+from agentspaces_django.runtime import take as takes
 from agentspaces_django.space.envelope import Header, new_id, seal
 from agentspaces_django.space.faces import BLOCKING, block
 from agentspaces_django.space.keyring import Keyring
@@ -44,7 +44,7 @@ def test_the_timeline_shows_attempts_calls_tools_steps_and_children(scene, opera
         (2, "tool", "done"),
         (3, "attempt", "done"),
     ]
-    assert {(2, "step", "replayed"), (2, "tool", "replayed")} <= set(rows[second:])
+    assert {(2, kind, "replayed") for kind in ("step", "tool", "model")} <= set(rows[second:])
     text = text_of(response)
     for expected in ("scripted default · HTTP 200", "traceback-tides", "lang=en", '"result-streamed-tides"'):
         assert expected in text
@@ -107,7 +107,7 @@ def test_a_chained_stage_hangs_under_the_task_that_returned_it(run, operator):
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(timeline, "MOST_TASKS"), (timeline, "MOST_SPANS"), (steps, "MOST_TRACES")]
+    ("module", "limit"), [(timeline, "MOST_TASKS"), (timeline, "MOST_SPANS"), (takes, "MOST_TRACES")]
 )
 def test_a_large_tree_is_clipped(run, operator, monkeypatch, module, limit):
     @agent

@@ -131,7 +131,7 @@ class SchemaForm(forms.Form):
     def _check_schema(self) -> None:
         unreadable = set(self.errors)
         try:
-            errors = list(self._skill._validator.iter_errors(self.entry))
+            errors = list(self._skill.validator.iter_errors(self.entry))
         except Exception:  # Another peer wrote this schema, and jsonschema has no one error for a bad one.
             raise forms.ValidationError("The schema on this agent's card is not valid.") from None
         for error in errors[:MOST_FIELDS]:

@@ -178,7 +178,8 @@ class Timeline:
             return self._tool(attempt, span, data, private=private)
         span.name = span.name.rpartition("<locals>.")[2]
         self.clipped |= bool(data.get("last"))
-        span.start = max(at - round(data.get("duration", 0) * display.SECOND), attempt.start)
+        span.end = max(at - round(data["ago"] * display.SECOND), attempt.start)
+        span.start = max(span.end - round(data.get("duration", 0) * display.SECOND), attempt.start)
         status, error = data.get("status"), data.get("error")
         failed = error or (status or 0) >= 400
         span.state = "replayed" if data.get("replayed") else "failed" if failed else "done"
