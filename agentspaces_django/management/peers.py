@@ -5,10 +5,10 @@ from typing import Any
 from django.core.management.base import CommandError
 from django.db import transaction
 
-from ..admin.access import acts
 from ..conf import settings
 from ..exceptions import choices
 from ..models import Peer, PeerKey
+from ..operating import acts
 from ..trust.secrets import database
 from .output import Lines, Options, notes, subcommand, table
 

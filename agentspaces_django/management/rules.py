@@ -9,14 +9,14 @@ from django.core.management.base import CommandError
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ..admin.access import effects
-from ..admin.access.known import Known
-from ..admin.access.question import pose
 from ..conf import settings
 from ..durations import seconds
 from ..exceptions import InvalidInput, choices
 from ..models import Admission, AllowlistEntry, Fleet, Grant, Operation, Pause, SpaceRule, Surface
 from ..models.rules import SPACE_OPERATIONS, Rule
+from ..operating import effects
+from ..operating.known import Known
+from ..operating.question import pose
 from .output import Lines, Options, notes, subcommand
 
 R = TypeVar("R", bound=Rule)

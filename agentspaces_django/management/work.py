@@ -35,7 +35,9 @@ def _status(options: Options) -> Lines:
     if not found["processes"]:
         yield "No worker is running. Start one: celery -A workers worker\n\n"
     yield from table(found["processes"], ["node", "host", "pid", "takes", "draining"])
-    yield from table(found["handlers"], ["agent", "method", "space", "type", "state", "processes", "waiting"])
+    yield from table(
+        found["handlers"], ["agent", "method", "space", "type", "state", "processes", "waiting", "reason"]
+    )
     yield f"Dead letters: {found['dead_letters']}\nIn the outbox: {found['outbox']}"
 
 

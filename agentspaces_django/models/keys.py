@@ -9,11 +9,16 @@ from nacl.bindings import crypto_core_ed25519_is_valid_point
 from .revision import Revising
 
 
+def is_public_key(text: str) -> bool:
+    is_hex = bool(re.fullmatch(r"[0-9a-f]{64}", text))
+    return is_hex and crypto_core_ed25519_is_valid_point(bytes.fromhex(text))
+
+
 def validate_public_key(text: str) -> None:
-    if not re.fullmatch(r"[0-9a-f]{64}", text):
-        raise ValidationError("A public key is 64 hexadecimal digits.")
-    if not crypto_core_ed25519_is_valid_point(bytes.fromhex(text)):
-        raise ValidationError("This is not an Ed25519 public key. Copy it again from the peer's log.")
+    if not is_public_key(text):
+        raise ValidationError(
+            "This is not an Ed25519 public key, which is 64 hexadecimal digits. Copy it from the peer's log."
+        )
 
 
 class Peer(Revising):

@@ -1,15 +1,14 @@
 """What an operator does to peers and keys. The admin and `manage.py fleet` both call these."""
 
-import re
 import secrets as random
 
 from django.db import transaction
-from nacl.bindings import crypto_core_ed25519_is_valid_point
 from nacl.signing import SigningKey
 
 from ..conf import settings
 from ..exceptions import InvalidInput
 from ..models import Peer, PeerKey, Secret
+from ..models.keys import is_public_key
 from . import secrets
 
 # Every process has read a new content key by the time that any encrypts with it.
@@ -20,15 +19,9 @@ def public_key_of(seed: bytes) -> str:
     return bytes(SigningKey(seed).verify_key).hex()
 
 
-def _is_public_key(text: str) -> bool:
-    return bool(re.fullmatch("[0-9a-f]{64}", text)) and crypto_core_ed25519_is_valid_point(
-        bytes.fromhex(text)
-    )
-
-
 def approve(key: PeerKey) -> None:
     """Accepts what the key signs, and lets its holder read the group's data."""
-    if not _is_public_key(key.public_key):
+    if not is_public_key(key.public_key):
         raise InvalidInput(f"{key.public_key} is not an Ed25519 public key.")
     with transaction.atomic(secrets.database()):
         secrets.require_shared()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from agentspaces_django import agent, current_take, fleet, take
+from agentspaces_django import Fail, agent, current_take, fleet, take
 from agentspaces_django.exceptions import LeaseLost
 
 
@@ -277,3 +277,16 @@ class Napper:
         wait_at(job.gate)
         time.sleep(job.seconds)
         return "rested"
+
+
+class Fragile(BaseModel):
+    needs: str
+
+
+@agent
+class Breaker:
+    @take
+    def work(self, job: Fragile) -> int:
+        if not Path(job.needs).exists():
+            raise Fail("It is not mended yet.")
+        return current_take().attempt

@@ -167,9 +167,9 @@ def test_a_stranger_can_neither_see_ask_nor_watch(browser, site, page):
 
 
 def test_the_admin_and_its_static_files_are_served(page):
-    page.get_by_role("link", name="Admin").click()
+    page.get_by_role("link", name="Console").click()
 
-    expect(page.get_by_role("heading", name="Site administration")).to_be_visible()
+    expect(page.get_by_role("heading", name="Agents", exact=True)).to_be_visible()
     assert page.request.get("/static/admin/css/base.css").ok
 
 

@@ -9,7 +9,8 @@ from django.utils.html import format_html
 from ...conf import settings
 from ...exceptions import FleetError
 from ...models import AllowlistEntry, Fleet
-from . import effects, widgets
+from ...operating import effects
+from . import widgets
 from .screens import RuleScreen, ScreenForm, as_form_error, known_to
 
 

@@ -8,7 +8,8 @@ from django.utils.html import format_html
 
 from ...exceptions import FleetError
 from ...models import Grant
-from . import effects, widgets
+from ...operating import effects
+from . import widgets
 from .screens import RuleScreen, ScreenForm, as_form_error, known_to
 
 

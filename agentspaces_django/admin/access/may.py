@@ -8,11 +8,12 @@ from django.http import HttpRequest, HttpResponse
 from ...exceptions import Undecided
 from ...models import Operation, Surface
 from ...models.rules import SPACE_OPERATIONS
+from ...operating import effects
+from ...operating.known import Known
+from ...operating.question import Question, pose
 from ...trust.policy import Policy
 from ..pages import page, render
-from . import effects, widgets
-from .known import Known
-from .question import Question, pose
+from . import widgets
 from .screens import as_form_error
 
 

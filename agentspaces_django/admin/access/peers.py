@@ -14,9 +14,10 @@ from django.utils.html import format_html
 from ...conf import settings
 from ...exceptions import FleetError
 from ...models import Peer, PeerKey
+from ...operating import acts
 from ...trust.secrets import database
 from .. import pages
-from . import acts, widgets
+from . import widgets
 from .screens import ScreenForm, Undeletable
 
 _TONES = {"active": "good", "approved": "good", "pending": "warn", "revoked": "bad"}

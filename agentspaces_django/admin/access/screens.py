@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from ...conf import settings
 from ...exceptions import InvalidInput
-from .known import Known
+from ...operating.known import Known
 
 
 def known_to(request: HttpRequest) -> Known:

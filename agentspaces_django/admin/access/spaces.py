@@ -7,7 +7,8 @@ from django.utils.http import urlencode
 from ...conf import settings
 from ...exceptions import FleetError
 from ...models import Admission, SpaceRule
-from . import effects, widgets
+from ...operating import effects
+from . import widgets
 from .screens import RuleScreen, ScreenForm, Undeletable, known_to
 
 _MEANINGS = {

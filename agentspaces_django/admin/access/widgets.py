@@ -8,7 +8,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.text import Truncator
 
-from .known import Known
+from ...operating.known import Known
 
 Options = list[tuple[str, str]]
 

@@ -1,12 +1,11 @@
 from typing import Any
 
-from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import DatabaseError
 
 from ...exceptions import FleetError
-from .. import keys, work
+from .. import keys, peers, rules, work
 
 
 class Command(BaseCommand):
@@ -14,15 +13,8 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
-        work.add_to(actions)
-        keys.add_to(actions)
-        if apps.is_installed("django.contrib.admin"):
-            from .. import peers, rules
-
-            rules.add_to(actions)
-            peers.add_to(actions)
-        else:
-            parser.epilog = "The commands for access need django.contrib.admin in INSTALLED_APPS."
+        for module in (work, keys, rules, peers):
+            module.add_to(actions)
 
     def execute(self, *args: Any, **options: Any) -> Any:
         # The check that fails on a weak key names keygen as the cure.

@@ -3,15 +3,15 @@
 from contextlib import suppress
 from functools import cached_property
 
-from ...agents.cards import Card, card_of
-from ...agents.directory import Cards, View
-from ...agents.registry import registry
-from ...conf import settings
-from ...exceptions import FleetError, InvalidInput, choices
-from ...group import connect, prepare
-from ...models import Peer, SpaceRule, Surface
-from ...space.faces import BLOCKING, block
-from ...space.names import check_name
+from ..agents.cards import Card, card_of
+from ..agents.directory import Cards, View
+from ..agents.registry import registry
+from ..conf import settings
+from ..exceptions import FleetError, InvalidInput, choices
+from ..group import connect, prepare
+from ..models import Peer, SpaceRule, Surface
+from ..space.faces import BLOCKING, block
+from ..space.names import check_name
 
 
 class Known:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...conf import settings
-from ...models import Peer, PeerKey
-from ...space.keyring import key_from
-from ...trust import peers
+from ..conf import settings
+from ..models import Peer, PeerKey
+from ..space.keyring import key_from
+from ..trust import peers
 
 _STILL_READS = (
     "It can still read what is in Redis. To keep later data from it, rotate the content key, which helps "

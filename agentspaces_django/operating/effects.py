@@ -7,14 +7,14 @@ from typing import NamedTuple, ParamSpec
 
 from django.utils import timezone
 
-from ...exceptions import FleetError
-from ...group import prepare
-from ...models import Admission, AllowlistEntry, Grant, Operation, Surface
-from ...models.rules import SPACE_OPERATIONS
-from ...space.faces import BLOCKING, block
-from ...space.keyring import Verdict
-from ...trust.keys import policy_of
-from ...trust.policy import Policy
+from ..exceptions import FleetError
+from ..group import prepare
+from ..models import Admission, AllowlistEntry, Grant, Operation, Surface
+from ..models.rules import SPACE_OPERATIONS
+from ..space.faces import BLOCKING, block
+from ..space.keyring import Verdict
+from ..trust.keys import policy_of
+from ..trust.policy import Policy
 from .known import Known
 
 P = ParamSpec("P")

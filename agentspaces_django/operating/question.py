@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ...exceptions import InvalidInput
-from ...models import Surface
-from ...models.rules import SPACE_OPERATIONS
+from ..exceptions import InvalidInput
+from ..models import Surface
+from ..models.rules import SPACE_OPERATIONS
 from .known import Known
 
 

@@ -1,0 +1,1 @@
+"""What an operator does and asks, for the admin and for `manage.py fleet` alike."""
