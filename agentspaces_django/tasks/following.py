@@ -6,7 +6,15 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..exceptions import EntryRejected, InvalidInput, RedisUnavailable, TaskFailed, TaskLost, TaskTimeout
+from ..exceptions import (
+    EntryRejected,
+    InvalidInput,
+    RedisUnavailable,
+    TaskFailed,
+    TaskLost,
+    TaskTimeout,
+    Undecided,
+)
 from ..group import connect, prepare
 from ..space import events
 from ..space.envelope import Header, Opened
@@ -165,7 +173,7 @@ async def follow(
                 if reader.open and not await _pause(face, alarm.wait, task_id, deadline):
                     current = await records(store, list(reader.open))
                     vanished = {each for each, state in current.items() if state is None}
-            except RedisUnavailable:
+            except (RedisUnavailable, Undecided):
                 await _pause(face, alarm.wait, task_id, deadline)
     finally:
         store.listener.off(f"events:{tree}", alarm.set)

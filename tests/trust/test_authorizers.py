@@ -6,9 +6,10 @@ import pytest
 
 from agentspaces_django import fleet
 from agentspaces_django.conf import extension
-from agentspaces_django.exceptions import NotPermitted, Undecided
+from agentspaces_django.exceptions import NotPermitted, TaskTimeout, Undecided
 from agentspaces_django.models import Pause
 from agentspaces_django.space.keyring import TAKE, WRITE
+from agentspaces_django.tasks import following
 from agentspaces_django.trust import answers, peers
 from tests.support import until
 from tests.trust.parts import Job, admit, may, reason_of, store, why_waiting
@@ -135,6 +136,18 @@ def test_a_caller_waits_for_a_result_that_it_cannot_judge(other, authorizer):
     assert "The authorizer cannot say" in why_waiting(task)
     authorizer.says = {}
     assert task.result(5) == 7
+
+
+def test_a_watcher_waits_for_a_result_that_it_cannot_judge(other, authorizer, monkeypatch):
+    monkeypatch.setattr(following, "RECHECK", 0.05)
+    authorizer.says[other.name, TAKE] = OSError("down")
+    task = fleet.submit(Job(n=1), space="work")
+    other.answer()
+
+    with pytest.raises(TaskTimeout):
+        list(task.events(timeout=0.3))
+    authorizer.says = {}
+    assert [each.data for each in task.events(timeout=5) if each.type == "result"] == [7]
 
 
 def test_an_agent_that_it_cannot_judge_waits_and_is_no_tool(authorizer, clerk):
