@@ -308,6 +308,15 @@ def test_pause_and_resume(sweeper):
     assert say("may sweeper space-take work --check").startswith("Yes: ")
 
 
+def test_ending_pauses_leaves_a_drain_alone():
+    Pause.objects.create(worker="leaving")
+
+    assert say("resume") == "Nothing changed: there is no pause of every agent in every space.\n"
+    assert say("pause").startswith("Began")
+    assert say("resume --all") == "Ended the pause of every agent in every space.\n"
+    assert [each.worker for each in rows(Pause)] == ["leaving"]
+
+
 def test_a_slip_is_refused_with_a_suggestion_and_stores_nothing():
     for line, error in [
         ("grant local space-tak work", "Did you mean 'space-take'"),

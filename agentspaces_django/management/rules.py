@@ -167,7 +167,7 @@ def _pause(options: Options) -> Lines:
     known = Known()
     identity = _paused(known, options)
     _refuse(_doubts(known, **identity), options)
-    pause, changed = _put(Pause, identity)
+    pause, changed = _put(Pause, identity | {"worker": ""})
     yield f"Began a {pause}. Work in hand will finish." if changed else f"There is already a {pause}."
     card = known.agents.get(pause.agent)
     if card and pause.space and card not in known.takers(pause.space):
@@ -179,11 +179,12 @@ def _resume(options: Options) -> Lines:
         raise CommandError("Name the pause to end, or give --all, but not both.")
     known = Known()
     identity = _paused(known, options)
-    rows = _rows(Pause, **({} if options["all"] else identity))
+    pauses = _rows(Pause, worker="")  # A drained worker may be about to lose its host.
+    rows = pauses.all() if options["all"] else pauses.filter(**identity)
     ended = [f"Ended the {each}." for each in rows]
     rows.delete()
     yield from ended or [f"Nothing changed: there is no {'pause' if options['all'] else Pause(**identity)}."]
-    overlapping = _rows(Pause, **{f"{field}__in": ("", value) for field, value in identity.items() if value})
+    overlapping = pauses.filter(**{f"{field}__in": ("", value) for field, value in identity.items() if value})
     yield from notes(
         [] if ended else _doubts(known, **identity), (f"The {each} remains." for each in overlapping)
     )

@@ -158,6 +158,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("space", models.CharField(blank=True, help_text="Empty means every space.", max_length=100)),
+                (
+                    "worker",
+                    models.CharField(
+                        blank=True,
+                        help_text="A node id. If set, this drains that worker and pauses no other.",
+                        max_length=64,
+                    ),
+                ),
                 ("created", models.DateTimeField(auto_now_add=True)),
             ],
             options={

@@ -204,12 +204,20 @@ class Pause(Rule):
 
     agent = models.CharField(max_length=301, blank=True, help_text="peer/agent. Empty means every agent.")
     space = models.CharField(max_length=100, blank=True, help_text="Empty means every space.")
+    # As a rule, a drain also binds pool processes that start later. It lapses with the id, on a restart.
+    worker = models.CharField(
+        max_length=64, blank=True, help_text="A node id. If set, this drains that worker and pauses no other."
+    )
     created = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:
+        if self.worker:
+            return f"drain of worker {self.worker}"
         return f"pause of {self.agent or 'every agent'} in {self.space or 'every space'}"
 
     def clean(self) -> None:
+        if self.worker and (self.agent or self.space):
+            raise ValidationError({"worker": "A drain covers the whole worker. Give no agent or space."})
         if self.agent:
             peer, _, agent = self.agent.partition("/")
             _check(peer, "peer", "agent")

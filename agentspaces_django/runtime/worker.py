@@ -32,10 +32,6 @@ logger = logging.getLogger(__name__)
 
 CHORE_INTERVAL = 2.0
 
-# A Pause whose agent is this prefix and a node id drains that worker. No agent's name has a colon. Being a
-# rule, it also binds pool processes that start later, and it lapses with the id when the worker restarts.
-DRAIN_PREFIX = "worker:"
-
 T = TypeVar("T")
 
 
@@ -43,7 +39,7 @@ class Worker:
     def __init__(self, node: str, node_id: str, on_ready: Callable[[Group], None] | None = None) -> None:
         """`node` is the Celery worker's name. `node_id` tells apart workers that were given one name."""
         self._profile = {"node": node, "node_id": node_id, "host": socket.gethostname(), "pid": os.getpid()}
-        self._drain_rule = (DRAIN_PREFIX + node_id, "")
+        self._node_id = node_id
         self._on_ready = on_ready
         self._agents = registry().deployed()
         self._deadline = float("inf")
@@ -119,7 +115,7 @@ class Worker:
         was_drained = False
         while True:
             self._revised.clear()
-            drained = self._drain_rule in policy_of(group.awaiting.keyring.trust).paused
+            drained = self._node_id in policy_of(group.awaiting.keyring.trust).drained
             if drained != was_drained:
                 was_drained = drained
                 group.presence.describe(draining=drained)

@@ -195,13 +195,15 @@ class _Source:
         started = Fleet.objects.using(using).filter(group=group).exists()
         rows = AllowlistEntry.objects.using(using).filter(group=group).order_by("-allowed")
         allowlist = {(row.surface, row.name): row.allowed for row in rows}
+        pauses = list(Pause.objects.using(using).filter(group=group))
         return Policy(
             self._conf.peer,
             barred,
             dict(SpaceRule.objects.using(using).filter(group=group).values_list("name", "admission")),
             grants,
             allowlist if started else {(Surface.TOOLS.value, "*"): True} | allowlist,
-            frozenset(Pause.objects.using(using).filter(group=group).values_list("agent", "space")),
+            frozenset((each.agent, each.space) for each in pauses if not each.worker),
+            frozenset(each.worker for each in pauses if each.worker),
             self._answers,
         )
 

@@ -27,6 +27,7 @@ class Policy:
     grants: list[Granted]
     allowlist: Mapping[tuple[str, str], bool]
     paused: frozenset[tuple[str, str]]
+    drained: frozenset[str]  # Node ids.
     answers: Answers | None = None  # Those of the authorizer, if there is one.
     _by_rules: dict[Question, Verdict | None] = field(default_factory=dict, init=False)
 

@@ -257,6 +257,17 @@ def test_a_drained_worker_finishes_its_tasks_and_takes_more_when_resumed(operato
     assert LogEntry.objects.filter(user=operator.user, object_repr="worker in-process").count() == 2
 
 
+def test_a_drain_is_no_pause_of_the_fleet(operator, sweeper):
+    operator.post(f"{HOME}drain/", {"worker": "in-process"})
+    assert "is paused" not in text(operator)
+    operator.post(f"{HOME}pause/", EVERYTHING)
+    assert "The whole fleet is paused" in text(operator)
+    operator.post(f"{HOME}resume/", EVERYTHING)
+
+    assert [each.worker for each in Pause.objects.filter(group=settings().group)] == ["in-process"]
+    until(lambda: states() == [("draining", "every worker that runs it is draining")])
+
+
 def test_a_drain_binds_a_replacement_process_and_no_other_worker(operator, sweeper, children):
     def start(node_id):
         worker = Worker(node_id, node_id)

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 
 from django.contrib import messages
-from django.core.exceptions import BadRequest
+from django.core.exceptions import BadRequest, ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils import timezone
@@ -12,10 +12,7 @@ from django.views.decorators.http import require_POST
 
 from ... import status
 from ...conf import settings
-from ...exceptions import InvalidInput
 from ...models import Pause
-from ...runtime.worker import DRAIN_PREFIX
-from ...space.names import check_name
 from ..pages import page, record, url
 
 # A drain outlives its worker. It is kept a while, as the worker may only be out of reach.
@@ -26,15 +23,20 @@ def _pauses() -> QuerySet[Pause]:
     return Pause.objects.filter(group=settings().group)
 
 
-def _add(agent: str, space: str) -> bool:
-    if _pauses().filter(agent=agent, space=space).exists():
+def _add(agent: str = "", space: str = "", worker: str = "") -> bool:
+    if _pauses().filter(agent=agent, space=space, worker=worker).exists():
         return False
-    Pause.objects.create(agent=agent, space=space)
+    row = Pause(agent=agent, space=space, worker=worker)
+    try:
+        row.full_clean()
+    except ValidationError as error:
+        raise BadRequest(" ".join(error.messages)) from None
+    row.save()
     return True
 
 
-def _remove(agent: str, space: str) -> bool:
-    return bool(_pauses().filter(agent=agent, space=space).delete()[0])
+def _remove(agent: str = "", space: str = "", worker: str = "") -> bool:
+    return bool(_pauses().filter(agent=agent, space=space, worker=worker).delete()[0])
 
 
 def _back(request: HttpRequest, level: int, message: str) -> HttpResponse:
@@ -56,17 +58,6 @@ def _target(request: HttpRequest) -> tuple[str, str, str]:
 @require_POST
 def pause(request: HttpRequest) -> HttpResponse:
     agent, space, subject = _target(request)
-    try:
-        if agent:
-            peer, _, name = agent.partition("/")
-            check_name(peer, "peer")
-            check_name(name, "agent")
-        if space:
-            check_name(space, "space")
-    except InvalidInput as error:
-        raise BadRequest(str(error)) from None
-    if len(agent) > 301 or len(space) > 100:
-        raise BadRequest("That name is too long to be paused.")
     if _add(agent, space):
         record(request, subject, "Paused.")
     return _back(request, messages.SUCCESS, f"Paused {subject}. Running tasks finish, and new ones wait.")
@@ -95,9 +86,9 @@ def drain(request: HttpRequest) -> HttpResponse:
     node_id, names = _worker(request)
     if node_id not in names:
         return _back(request, messages.WARNING, "That worker is no longer running.")
-    old = _pauses().filter(agent__startswith=DRAIN_PREFIX, created__lt=timezone.now() - KEEP_DRAINS)
-    old.exclude(agent__in=[DRAIN_PREFIX + each for each in names]).delete()
-    if _add(DRAIN_PREFIX + node_id, ""):
+    old = _pauses().filter(created__lt=timezone.now() - KEEP_DRAINS)
+    old.exclude(worker__in=["", *names]).delete()
+    if _add(worker=node_id):
         record(request, f"worker {names[node_id]}", "Drained.")
     return _back(
         request,
@@ -112,7 +103,7 @@ def drain(request: HttpRequest) -> HttpResponse:
 def undrain(request: HttpRequest) -> HttpResponse:
     node_id, names = _worker(request)
     subject = f"worker {names.get(node_id, node_id)}"
-    if not _remove(DRAIN_PREFIX + node_id, ""):
+    if not _remove(worker=node_id):
         return _back(request, messages.INFO, f"There was no drain of {subject}.")
     record(request, subject, "Resumed.")
     return _back(request, messages.SUCCESS, f"Resumed {subject}.")

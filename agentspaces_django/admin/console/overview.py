@@ -8,7 +8,6 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 
 from ...conf import settings
-from ...runtime.worker import DRAIN_PREFIX
 from ...status import Backlog, HandlerStatus
 from ..pages import can, page, render
 from . import live
@@ -82,9 +81,8 @@ def _figures(reading: Reading, counts: Callable[[str], bool]) -> Figures:
 @_built_in("notices", order=5)
 def notices(reading: Reading) -> Context:
     survey = reading.survey
-    pauses = sorted(each for each in reading.pauses if not each[0].startswith(DRAIN_PREFIX))
     return {
-        "pauses": pauses[:MOST_ROWS],
+        "pauses": sorted(reading.pauses)[:MOST_ROWS],
         "pending_peers": reading.pending_peers,
         "no_workers": not survey.processes,
         "new": not survey.handlers,
@@ -157,7 +155,7 @@ def workers(reading: Reading) -> Context:
 
     def row(node_id: str, processes: list[dict[str, Any]]) -> Context:
         takes = sum(each["takes"] for each in processes)
-        drained = (DRAIN_PREFIX + node_id, "") in reading.pauses
+        drained = node_id in reading.drained
         if all(each["stopping"] for each in processes):
             state = "stopping"
         elif drained:

@@ -24,6 +24,7 @@ class Reading:
     survey: status.Survey
     activity: dict[tuple[str, str], Activity]  # By topic and agent.
     pauses: set[tuple[str, str]]  # Each is an agent and a space.
+    drained: set[str]  # Node ids.
     pending_peers: list[str]
     outbox: int
     drawn: dict[object, str] = field(default_factory=dict)  # HTML that was made from it.
@@ -49,10 +50,12 @@ class _Reader:
     def _take(self, group: Group) -> Reading:
         survey = status.survey()
         pending = PeerKey.objects.filter(state=PeerKey.State.PENDING, peer__revoked=False)
+        pauses = list(Pause.objects.filter(group=settings().group))
         return Reading(
             survey,
             self._history.read(group.blocking, survey.time),
-            set(Pause.objects.filter(group=settings().group).values_list("agent", "space")),
+            {(each.agent, each.space) for each in pauses if not each.worker},
+            {each.worker for each in pauses if each.worker},
             list(pending.order_by("peer__name").values_list("peer__name", flat=True).distinct()[:MOST_PEERS]),
             outbox.count(),
         )
