@@ -6,7 +6,15 @@ from django.core.exceptions import BadRequest, SuspiciousOperation
 from django.http import UnreadablePostError
 from rest_framework.exceptions import APIException, NotFound, PermissionDenied, ValidationError
 
-from ...exceptions import AwaitingApproval, KeyConflict, NotPermitted, NotSent, TaskLost, Undecided
+from ...exceptions import (
+    AwaitingApproval,
+    EntryRejected,
+    KeyConflict,
+    NotPermitted,
+    NotSent,
+    TaskLost,
+    Undecided,
+)
 
 MOST_FIELDS = 20
 
@@ -36,6 +44,8 @@ def public(error: Exception) -> APIException | None:
             return NotFound()
         case KeyConflict():
             return Conflict("That Idempotency-Key was used with other input. Use a new key.", "key_conflict")
+        case EntryRejected():
+            return Conflict("What the task gave cannot be trusted. The console says why.", "rejected")
         case NotSent() | Undecided() | AwaitingApproval():
             return Unavailable()
         case NotPermitted():

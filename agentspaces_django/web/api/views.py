@@ -14,7 +14,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from ...agents.cards import Card
-from ...exceptions import InvalidInput, RedisUnavailable
+from ...exceptions import EntryRejected, InvalidInput, RedisUnavailable, Undecided
 from ...space.envelope import Header
 from ...tasks.following import read_cursor
 from ...tasks.task import Status, Task
@@ -113,7 +113,7 @@ class Tasks(View):
         state = {"id": task_id, "status": Status.QUEUED}
         if wait or not new:
             # The task has been sent. An error in place of its id would invite the caller to send it again.
-            with suppress(RedisUnavailable, NotFound):
+            with suppress(RedisUnavailable, Undecided, EntryRejected, NotFound):
                 state = states.describe(_watched(request, task_id).id, wait)
         headers = {"Location": f"{escape_uri_path(request.path)}{task_id}/"}
         if wait and state["status"] not in _OPEN:
