@@ -1,12 +1,13 @@
 """A card says what an agent does and takes, so that others can call it without importing its classes."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
-from functools import cached_property
+from dataclasses import asdict, dataclass
+from functools import cache, cached_property
 from typing import Any
 
 from nacl.exceptions import CryptoError
 from nacl.signing import SigningKey, VerifyKey
+from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
 from ..conf import settings
@@ -126,11 +127,27 @@ def _attesting_key(peer: str, item: dict[str, str]) -> str | None:
     return None
 
 
+@cache
+def _skills() -> TypeAdapter[tuple[Skill, ...]]:
+    return TypeAdapter(tuple[Skill, ...])
+
+
+def _read_skills(said: object) -> tuple[Skill, ...]:
+    """Checked here, so that a bad card costs its own deck, and not every reader of the directory."""
+    skills = _skills().validate_python(said)
+    for skill in skills:
+        try:
+            skill.filter  # noqa: B018
+        except (AttributeError, RecursionError) as error:
+            raise InvalidInput(f"The schema of {skill.type!r} is not valid.") from error
+    return skills
+
+
 def decode_deck(peer: str, payload: bytes) -> list[Card]:
-    names, cards = [each.name for each in fields(Skill)], []
+    cards = []
     for item in from_json(payload):
         said = from_json(item["card"])
-        skills = tuple(Skill(*(skill[name] for name in names)) for skill in said["skills"])
+        skills = _read_skills(said["skills"])
         name = check_name(said["name"], "agent")
         cards.append(Card(peer, name, str(said["description"]), skills, _attesting_key(peer, item)))
     return cards
