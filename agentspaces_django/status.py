@@ -102,6 +102,11 @@ def dead_letters() -> list[dict[str, Any]]:
     ]
 
 
+def _text(name: bytes) -> str:
+    """Names in Redis are not signed, so they may be anything."""
+    return name.decode(errors="replace")
+
+
 def _age(micros: int, position: int) -> float | None:
     return max(micros - position, 0) / 1e6 if position else None
 
@@ -145,7 +150,7 @@ def survey() -> Survey:
     view = block(block(prepare(BLOCKING)).directory.view(store))
     census = block(store.link.call("census", {"topics": MOST_TOPICS, "takes": MOST_TAKES}))
     micros, dead, topic_count, topics, takes = census
-    echoes = {row[0].decode(): {lane.decode(): name.decode() for lane, name in row[3]} for row in topics}
+    echoes = {_text(row[0]): {_text(lane): _text(name) for lane, name in row[3]} for row in topics}
     lanes = [(card, lane) for _, card in sorted(view.remembered.by_agent.items()) for lane in card.lanes]
 
     queues: dict[str, str] = {}
@@ -170,11 +175,11 @@ def survey() -> Survey:
         handlers=[handler(*each) for each in lanes],
         taken={topic: Backlog.of(backlogs[name] for name in base) for topic, base in taken.items()},
         untaken={
-            topic.decode(): Backlog(size, _age(micros, first))
+            _text(topic): Backlog(size, _age(micros, first))
             for topic, size, first, _ in sorted(topics)
-            if size and topic.decode() not in taken
+            if size and _text(topic) not in taken
         },
-        running={(topic.decode(), agent.decode()): count for topic, agent, count in takes},
+        running={(_text(topic), _text(agent)): count for topic, agent, count in takes},
         dead_letters=dead,
         sampled=topic_count > MOST_TOPICS or sum(row[2] for row in takes) >= MOST_TAKES,
     )

@@ -1,7 +1,8 @@
 """What has ended lately, from the tallies that Redis keeps."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ...space.faces import block
@@ -48,7 +49,7 @@ class History:
         for period, flat in zip(
             missing, block(store.link.call("history", {"periods": missing})), strict=False
         ):
-            periods[period] = [_row(*pair) for pair in zip(flat[::2], flat[1::2], strict=True)]
+            periods[period] = list(_rows(flat))
         self._ended = {period: rows for period, rows in periods.items() if period < current}
 
         found = defaultdict[tuple[str, str], Activity](Activity)
@@ -63,6 +64,8 @@ class History:
         return dict(found)
 
 
-def _row(name: bytes, count: bytes) -> tuple[str, str, str, int]:
-    topic, agent, outcome = name.decode().split(" ")
-    return topic, agent, outcome, int(count)
+def _rows(flat: list[bytes]) -> Iterator[tuple[str, str, str, int]]:
+    for name, count in zip(flat[::2], flat[1::2], strict=True):
+        with suppress(ValueError):  # Tallies are not signed.
+            topic, agent, outcome = name.decode().split(" ")
+            yield topic, agent, outcome, int(count)
