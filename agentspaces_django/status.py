@@ -83,7 +83,7 @@ def processes(node_id: str | None = None) -> list[dict[str, Any]]:
 
 
 def dead_letters() -> list[dict[str, Any]]:
-    """Oldest first. A reason is one line of printable text."""
+    """Oldest first."""
     store = block(connect(BLOCKING))
     ids = block(store.dead_letters())
     return [
@@ -92,10 +92,7 @@ def dead_letters() -> list[dict[str, Any]]:
             "type": record.topic.partition(":")[2],
             "agent": record.agent,
             "attempt": record.attempt,
-            "reason": "".join(
-                each if each.isprintable() else " "
-                for each in block(failure_of(store, task_id, record)).reason
-            ),
+            "reason": block(failure_of(store, task_id, record)).reason,
         }
         for task_id, record in zip(ids, block(store.poll(ids)), strict=True)
         if record and record.state == "failed"

@@ -13,8 +13,10 @@ from django.utils import timezone
 from pydantic import BaseModel
 
 from agentspaces_django import agent, fleet, take
-from agentspaces_django.exceptions import Fail, TaskLost
+from agentspaces_django.exceptions import Fail, TaskLost, Undecided
 from agentspaces_django.models import AllowlistEntry, Grant, Pause, Peer, Secret, SpaceRule, Token
+from agentspaces_django.operating import effects
+from agentspaces_django.runtime.worker import Worker
 from agentspaces_django.trust import tokens
 from tests.admin.test_access import new_peer, public_key, rows, submitting_is_refused
 from tests.support import until
@@ -95,6 +97,27 @@ def failing(run):
     run(Sweeper)
     failing.steps = steps
     return failing
+
+
+def test_text_from_other_processes_cannot_steer_the_terminal(sweeper, children):
+    worker = Worker("odd\x1b[2J\nforged\u202e", "odd")
+    worker.start()
+    children.callback(lambda: (worker.drain(0), worker.join()))
+    shown = until(lambda: "forged" in (shown := command("status")) and shown)
+
+    assert shown.replace("\n", "").isprintable()
+    assert "\nforged" not in shown
+
+
+def test_a_reason_from_the_authorizer_cannot_steer_the_terminal(monkeypatch):
+    def answer(*question):
+        raise Undecided("odd\x1b[2J")
+
+    monkeypatch.setattr(effects, "answer", lambda *question: (False, "odd\x1b[2J"))
+    assert "odd [2J" in command("may", "local", "space-take", "work")
+    monkeypatch.setattr(effects, "answer", answer)
+    with pytest.raises(CommandError, match=r"odd \[2J"):
+        command("may", "local", "space-take", "work")
 
 
 def test_dead_lists_each_dead_letter_on_one_printable_line(failing):

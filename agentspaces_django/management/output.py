@@ -14,9 +14,21 @@ def subcommand(actions: Any, name: str, run: Callable[[Options], Lines], summary
     return parser
 
 
+def printable(text: object) -> str:
+    """One line that cannot steer a terminal. Cards, reasons and names in Redis come from others."""
+    return "".join(each if each.isprintable() else " " for each in str(text))
+
+
+def printable_lines(text: object) -> str:
+    return "\n".join(map(printable, str(text).split("\n")))
+
+
 def table(rows: list[dict[str, Any]], columns: list[str]) -> Lines:
     if rows:
-        lines = [[name.upper() for name in columns], *([str(row[name]) for name in columns] for row in rows)]
+        lines = [
+            [name.upper() for name in columns],
+            *([printable(row[name]) for name in columns] for row in rows),
+        ]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
             yield "  ".join(map(str.ljust, line, widths)).rstrip()

@@ -6,6 +6,7 @@ from django.db import DatabaseError
 
 from ...exceptions import FleetError
 from .. import keys, peers, rules, work
+from ..output import printable_lines
 
 
 class Command(BaseCommand):
@@ -25,9 +26,9 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         try:
             for line in options["run"](options):
-                self.stdout.write(line)
+                self.stdout.write(printable_lines(line))
         except FleetError as error:
-            raise CommandError(error) from error
+            raise CommandError(printable_lines(error)) from error
         except DatabaseError as error:
             raise CommandError(f"The database failed ({error}). Has `manage.py migrate` run?") from error
         except ValidationError as error:
