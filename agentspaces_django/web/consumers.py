@@ -3,11 +3,8 @@
 import asyncio
 import logging
 from contextlib import aclosing, suppress
-from typing import Any
 from urllib.parse import parse_qsl
 
-from channels.db import database_sync_to_async
-from channels.generic.websocket import AsyncWebsocketConsumer
 from pydantic_core import to_json
 
 from ..exceptions import EntryRejected, InvalidInput, RedisUnavailable, TaskLost
@@ -18,31 +15,18 @@ from ..tasks.following import follow, read_cursor
 from ..tasks.outcomes import header_of
 from ..tasks.task import Task
 from . import access
+from .sockets import BAD_REQUEST, FORBIDDEN, NORMAL, NOT_FOUND, SERVER_ERROR, UNAVAILABLE, Socket, ask
 
 logger = logging.getLogger(__name__)
 
 # A socket whose user logs out or loses access closes within this many seconds.
 ACCESS_INTERVAL = 10.0
 
-NORMAL, BAD_REQUEST, FORBIDDEN, NOT_FOUND, SERVER_ERROR, UNAVAILABLE = 1000, 4400, 4403, 4404, 4500, 4503
 
-
-class TaskConsumer(AsyncWebsocketConsumer):
-    channel_layer_alias = "agentspaces uses no channel layer"
-
-    _serving: asyncio.Task[None] | None = None
-
-    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        try:
-            await super().__call__(scope, receive, send)
-        finally:
-            if self._serving:
-                self._serving.cancel()
-
+class TaskConsumer(Socket):
     async def connect(self) -> None:
-        self._headers = access.headers_of(self.scope["headers"])
-        trusted = access.origin_is_trusted(self._headers, secure=self.scope.get("scheme") == "wss")
-        self._user = trusted and await _query(access.authenticate, self._headers)
+        self._headers = self.trusted_headers()
+        self._user = await ask(access.authenticate, self._headers)
         if not self._user:
             await self.close(FORBIDDEN)
             return
@@ -55,14 +39,14 @@ class TaskConsumer(AsyncWebsocketConsumer):
             await self.close(UNAVAILABLE, "The fleet is unavailable. Try again.")
             return
         # Someone else's task is refused exactly as one that does not exist.
-        if task is None or not await _query(access.admits, self._user, task, "watch"):
+        if task is None or not await ask(access.admits, self._user, task, "watch"):
             await self.close(NOT_FOUND)
             return
         await self.accept()
         self._serving = asyncio.create_task(self._serve(task))
 
     async def _may_watch(self, task: Header) -> bool:
-        return bool(await _query(access.may, self._user, task, "watch"))
+        return bool(await ask(access.may, self._user, task, "watch"))
 
     async def _serve(self, task: Header) -> None:
         jobs = [asyncio.create_task(self._stream(task)), asyncio.create_task(self._guard(task))]
@@ -100,11 +84,7 @@ class TaskConsumer(AsyncWebsocketConsumer):
     async def _guard(self, task: Header) -> tuple[int, str]:
         while True:
             await asyncio.sleep(ACCESS_INTERVAL)
-            user = await _query(access.authenticate, self._headers)
-            if not user or not await _query(access.may, user, task, "watch"):
+            user = await ask(access.authenticate, self._headers)
+            if not user or not await ask(access.may, user, task, "watch"):
                 return FORBIDDEN, "You no longer have access to this task."
             self._user = user  # Children are judged by the user's rights as they are now.
-
-
-async def _query(function: Any, *args: Any) -> Any:
-    return await database_sync_to_async(function, thread_sensitive=False)(*args)

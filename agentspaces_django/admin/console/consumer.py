@@ -11,12 +11,10 @@ import time
 from contextlib import suppress
 from typing import Annotated, Any
 
-from channels.db import database_sync_to_async
-from channels.generic.websocket import AsyncWebsocketConsumer
 from pydantic import BaseModel, Field, ValidationError
 
 from ...web import access
-from ...web.consumers import BAD_REQUEST, FORBIDDEN, SERVER_ERROR
+from ...web.sockets import BAD_REQUEST, FORBIDDEN, SERVER_ERROR, Socket, ask
 from ..pages import can, honours
 from .live import fragments
 
@@ -40,25 +38,12 @@ class Request(BaseModel):
     watch: Annotated[list[Watched], Field(min_length=1, max_length=MOST_FRAGMENTS)]
 
 
-class ConsoleConsumer(AsyncWebsocketConsumer):
-    channel_layer_alias = "agentspaces uses no channel layer"
-
-    _serving: asyncio.Task[None] | None = None
-
-    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        self._request: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        try:
-            await super().__call__(scope, receive, send)
-        finally:
-            if self._serving:
-                self._serving.cancel()
-
+class ConsoleConsumer(Socket):
     async def connect(self) -> None:
-        headers = access.headers_of(self.scope["headers"])
+        self._request: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         # A bearer token is for the API. It does not open the admin, so it does not open this.
-        self._cookies = {"cookie": headers.get("cookie", "")}
-        trusted = access.origin_is_trusted(headers, secure=self.scope.get("scheme") == "wss")
-        if not (trusted and await _query(self._viewer)):
+        self._cookies = {"cookie": self.trusted_headers().get("cookie", "")}
+        if not await ask(self._viewer):
             await self.close(FORBIDDEN)
             return
         await self.accept()
@@ -104,10 +89,10 @@ class ConsoleConsumer(AsyncWebsocketConsumer):
     async def _stream(self, request: Request) -> None:
         """Returns when the user has no access."""
         shown: dict[int, str] = {}
-        while user := await _query(self._viewer, request):
+        while user := await ask(self._viewer, request):
             until = time.monotonic() + ACCESS_INTERVAL
             while time.monotonic() < until:
-                drawn = await _query(_draw, user, request.watch)
+                drawn = await ask(_draw, user, request.watch)
                 # An empty frame tells the page that it is still live.
                 await self.send(json.dumps({at: html for at, html in drawn.items() if shown.get(at) != html}))
                 shown = drawn
@@ -116,7 +101,3 @@ class ConsoleConsumer(AsyncWebsocketConsumer):
 
 def _draw(user: Any, watch: list[Watched]) -> dict[int, str]:
     return {at: fragments[each.name].html(user, each.params) for at, each in enumerate(watch)}
-
-
-async def _query(function: Any, *args: Any) -> Any:
-    return await database_sync_to_async(function, thread_sensitive=False)(*args)
