@@ -7,8 +7,6 @@ from html import unescape
 import pytest
 import redis
 from django.conf import settings
-from django.contrib.auth.models import Permission
-from django.test import Client
 from pydantic import BaseModel
 
 from agentspaces_django import agent, current_take, fleet, take
@@ -32,21 +30,6 @@ class Idle(BaseModel):
 
 class Plan(BaseModel):
     text: str
-
-
-@pytest.fixture
-def staff(make_user):
-    """Makes a client that is logged in as staff with these permissions."""
-
-    def staff(*permissions, is_staff=True):
-        client = Client()
-        client.user = make_user(is_staff=is_staff)
-        found = Permission.objects.filter(content_type__app_label="agentspaces_django")
-        client.user.user_permissions.set(found.filter(codename__in=permissions))
-        client.force_login(client.user)
-        return client
-
-    return staff
 
 
 @pytest.fixture

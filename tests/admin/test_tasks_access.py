@@ -8,7 +8,7 @@ from agentspaces_django.space import link
 from tests.admin import task_scenes
 from tests.admin.task_scenes import EVERYTHING, Chore, Idle, Plan, act
 
-staff, operator, scene = task_scenes.staff, task_scenes.operator, task_scenes.scene
+operator, scene = task_scenes.operator, task_scenes.scene
 
 MARKUP = "<img src=x onerror=alert(1)>"
 PLACES = ("result", "streamed", "progress", "argument", "traceback", "message-fail", "tag", "said")

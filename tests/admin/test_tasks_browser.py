@@ -6,7 +6,7 @@ from agentspaces_django.admin.pages import url
 from tests.admin import task_scenes
 from tests.site import conftest
 
-staff, operator, scene, browser = task_scenes.staff, task_scenes.operator, task_scenes.scene, conftest.browser
+operator, scene, browser = task_scenes.operator, task_scenes.scene, conftest.browser
 
 
 @pytest.fixture(autouse=True)

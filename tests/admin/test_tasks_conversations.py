@@ -7,7 +7,7 @@ from agentspaces_django.admin.tasks import conversations
 from tests.admin import task_scenes
 from tests.admin.task_scenes import text_of
 
-staff, operator, raw = task_scenes.staff, task_scenes.operator, task_scenes.raw
+operator, raw = task_scenes.operator, task_scenes.raw
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from agentspaces_django.tasks import following as following_events
 from tests.admin import task_scenes
 from tests.admin.task_scenes import Chore, Plan, act, following, listed, text_of
 
-staff, operator, scene, raw = task_scenes.staff, task_scenes.operator, task_scenes.scene, task_scenes.raw
+operator, scene, raw = task_scenes.operator, task_scenes.scene, task_scenes.raw
 
 
 def history(client):

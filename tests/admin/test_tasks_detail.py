@@ -20,7 +20,7 @@ from tests.admin import task_scenes
 from tests.admin.task_scenes import Chore, Idle, Plan, act, listed, text_of
 from tests.support import until
 
-staff, operator, scene, raw = task_scenes.staff, task_scenes.operator, task_scenes.scene, task_scenes.raw
+operator, scene, raw = task_scenes.operator, task_scenes.scene, task_scenes.raw
 
 
 def outline(response):

@@ -9,7 +9,7 @@ from tests.admin import task_scenes
 from tests.admin.task_scenes import Chore, Idle, following, listed, text_of
 from tests.support import until
 
-staff, operator, scene = task_scenes.staff, task_scenes.operator, task_scenes.scene
+operator, scene = task_scenes.operator, task_scenes.scene
 
 
 def ids(*tasks):

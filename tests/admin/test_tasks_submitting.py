@@ -15,7 +15,7 @@ from agentspaces_django.agents.cards import Skill
 from tests.admin import task_scenes
 from tests.admin.task_scenes import Chore, listed, text_of
 
-staff, operator = task_scenes.staff, task_scenes.operator
+operator = task_scenes.operator
 
 
 class Size(Enum):
