@@ -1,4 +1,4 @@
-"""Numbers and charts as the overview shows them."""
+"""Numbers and charts as the console shows them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,10 +15,11 @@ HEIGHT, BAR, GAP = 24, 3, 1
 def age(seconds: float | None) -> str:
     if seconds is None:
         return ""
-    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length:.0f} {unit}"
-    return f"{max(seconds, 0) // 1:.0f} s"
+    minutes, seconds = divmod(int(max(seconds, 0)), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours // 24} d {hours % 24} h" if hours >= 24 else f"{hours} h {minutes} min"
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
 
 
 def _bars(spans: Iterable[tuple[int, float, float]]) -> str:

@@ -11,6 +11,7 @@ from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 
 from ...space.payloads import parse_for_display
+from ..console.figures import age
 
 MOST_CHARS = 20_000
 SECOND = 1_000_000  # Positions, and so all times here, are in microseconds.
@@ -30,15 +31,7 @@ def span(micros: float) -> str:
         return "<1 ms"
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
-    return f"{seconds:.1f} s" if seconds < 60 else rough(micros)
-
-
-def rough(micros: float) -> str:
-    minutes, seconds = divmod(int(max(micros, 0) / SECOND), 60)
-    hours, minutes = divmod(minutes, 60)
-    if hours:
-        return f"{hours // 24} d {hours % 24} h" if hours >= 24 else f"{hours} h {minutes} min"
-    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+    return f"{seconds:.1f} s" if seconds < 60 else age(seconds)
 
 
 def clip(value: object, most: int = MOST_CHARS) -> str:

@@ -9,6 +9,7 @@ from ...space.faces import BLOCKING, block
 from ...space.listing import Described
 from ...space.store import Store
 from ...space.takes import Failure, explain
+from ..console.figures import age
 from . import display
 
 
@@ -45,7 +46,7 @@ def rows(entries: Sequence[Described]) -> list[dict[str, Any]]:
             "is_child": each.tree != each.id,
             "owner": owners.get(each.opened and each.opened.header.owner),
             "since": display.moment(_since(each)),
-            "age": display.rough(now - _since(each)),
+            "age": age((now - _since(each)) / display.SECOND),
             "rejection": each.rejection,
         }
         for each in entries
