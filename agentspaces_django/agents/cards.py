@@ -39,7 +39,7 @@ class Skill:
         return Filter(self.input_schema, self.tags, self.where)
 
     @cached_property
-    def validator(self) -> Any:
+    def _validator(self) -> Any:
         from jsonschema import Draft202012Validator
         from referencing import Registry
 
@@ -47,12 +47,21 @@ class Skill:
         checker = Draft202012Validator.FORMAT_CHECKER
         return Draft202012Validator(self.input_schema, registry=Registry(), format_checker=checker)
 
+    def problems(self, data: object) -> list[Any]:
+        """Where JSON data does not fit the input schema, as jsonschema's errors."""
+        try:
+            return list(self._validator.iter_errors(data))
+        except (
+            Exception
+        ) as error:  # Another peer may have written it, and there is no one error for a bad one.
+            raise InvalidInput(f"The schema of {self.type} on this agent's card is not valid.") from error
+
     def encode(self, data: object) -> bytes:
         """JSON for plain data that fits the input schema."""
         from jsonschema.exceptions import best_match
 
         payload = encode_value(data, f"This {self.type}")
-        if error := best_match(self.validator.iter_errors(parse(payload))):
+        if error := best_match(self.problems(parse(payload))):
             where = ".".join(map(str, error.absolute_path)) or "input"
             raise InvalidInput(f"This is not a valid {self.type}: {where}: {error.message[-300:]}")
         return payload

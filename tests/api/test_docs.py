@@ -27,7 +27,7 @@ def test_the_examples_run(run, host, user, caller):
 
     setup, calls = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
     for command in re.findall(r"manage\.py ([\w ]+)", setup):
-        call_command(*command.replace("ada", user.username).split(), stdout=(printed := StringIO()))
+        call_command(*command.replace("admin", user.username).split(), stdout=(printed := StringIO()))
     run(Summarizer)
     env = {"PATH": os.environ["PATH"], "TOKEN": printed.getvalue().strip(), "API": f"http://{host}{API[:-1]}"}
     output = subprocess.run(["sh", "-ec", calls], env=env, capture_output=True, text=True, check=True).stdout

@@ -8,6 +8,7 @@ from typing import Any
 from django import forms
 
 from ...agents.cards import Skill
+from ...exceptions import InvalidInput
 from ...space.filters import Schema
 from . import display
 
@@ -131,9 +132,9 @@ class SchemaForm(forms.Form):
     def _check_schema(self) -> None:
         unreadable = set(self.errors)
         try:
-            errors = list(self._skill.validator.iter_errors(self.entry))
-        except Exception:  # Another peer wrote this schema, and jsonschema has no one error for a bad one.
-            raise forms.ValidationError("The schema on this agent's card is not valid.") from None
+            errors = self._skill.problems(self.entry)
+        except InvalidInput as error:
+            raise forms.ValidationError(str(error)) from None
         for error in errors[:MOST_FIELDS]:
             while error.context and error.validator == "anyOf":  # Say what is wrong with the X of X | None.
                 error = max(error.context, key=lambda each: (len(each.path), each.validator != "type"))
