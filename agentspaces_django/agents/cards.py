@@ -51,9 +51,7 @@ class Skill:
         """Where JSON data does not fit the input schema, as jsonschema's errors."""
         try:
             return list(self._validator.iter_errors(data))
-        except (
-            Exception
-        ) as error:  # Another peer may have written it, and there is no one error for a bad one.
+        except Exception as error:  # It may be another peer's, and there is no one error for a bad one.
             raise InvalidInput(f"The schema of {self.type} on this agent's card is not valid.") from error
 
     def encode(self, data: object) -> bytes:

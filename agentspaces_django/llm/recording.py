@@ -1,8 +1,8 @@
 """Journals the replies that the raw OpenAI client gets, and answers from the journal on a later attempt."""
 
 import json
+import re
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Self
 
@@ -15,12 +15,13 @@ from ..space.faces import Face
 
 # Frameworks fill these with ids of the run. They do not bear on the reply.
 _INCIDENTAL = ("prompt_cache_key", "metadata")
-_LAST_EVENTS = (
-    "response.completed",
-    "response.incomplete",
-    "image_generation.completed",
-    "speech.audio.done",
+
+# A model's own text cannot match these, as its quotes are escaped.
+_ENDING = re.compile(
+    rb'"finish_reason": ?"(?!error"|")'
+    rb'|"type": ?"(?:response\.(?:completed|incomplete)|image_generation\.completed|speech\.audio\.done)"'
 )
+_ERROR = re.compile(rb'"error": ?(?:\{\s*"|"[^"])')
 
 
 def _essence(body: bytes) -> bytes:
@@ -43,26 +44,13 @@ def _decoded(headers: httpx2.Headers, raw: bytes) -> tuple[bytes, bool]:
     return b"".join(pieces), True
 
 
-def _last_events(request: httpx2.Request, body: bytes) -> Iterator[httpx2.ServerSentEvent]:
-    """Latest first. Those that matter are nearly always in the last few hundred bytes."""
-    headers = {"content-type": "text/event-stream"}
-    for size in (512, 65536):
-        tail = body[body.rfind(b"\ndata:", 0, max(len(body) - size, 0)) + 1 :]
-        response = httpx2.Response(200, headers=headers, content=tail, request=request)
-        yield from reversed(list(httpx2.EventSource(response, max_event_size=None)))
-
-
-def _is_whole_stream(request: httpx2.Request, body: bytes) -> bool:
-    """Whether the events include the one that ends a reply. The end of the bytes proves nothing."""
-    for event in _last_events(request, body):
-        with suppress(ValueError, AttributeError, TypeError):
-            data = json.loads(event.data)
-            reasons = {each.get("finish_reason") for each in data.get("choices") or () if each} - {None, ""}
-            if data.get("error") or "error" in reasons:
-                return False
-            if reasons or data.get("type") in _LAST_EVENTS:
-                return True
-    return False
+def _is_whole_stream(body: bytes) -> bool:
+    """Whether it holds all of the event that ends a reply. The end of the bytes proves nothing."""
+    ending = _ENDING.search(body, max(len(body) - 1024, 0)) or _ENDING.search(body)
+    if not ending:
+        return False
+    rest = body[body.rfind(b"\n", 0, ending.start()) + 1 :]
+    return b"\n" in rest and not _ERROR.search(rest)
 
 
 class Recording:
@@ -103,7 +91,7 @@ class Recording:
         headers = {name: upstream.headers.get(name, "") for name in ("content-type", "x-request-id")}
         body, intact = _decoded(upstream.headers, b"".join(self.chunks))
         streamed = headers["content-type"].startswith("text/event-stream")
-        whole = _is_whole_stream(self._request, body) if streamed else read_to_end and intact
+        whole = _is_whole_stream(body) if streamed else read_to_end and intact
         try:
             packed = whole and pack([headers, zlib.compress(body, 1)])
         except Unstorable:  # It is too large. The handler can still use it.

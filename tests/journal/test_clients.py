@@ -72,6 +72,19 @@ def test_a_stream_that_ends_cleanly_but_unfinished_is_not_recorded(resume, model
     assert resume("chat stream") == [["Cut"], ["Whole"]]
 
 
+def test_text_that_looks_like_an_ending_is_not_one(resume, model):
+    model.reply(Raw(list(replies.completion_chunks(Say('"finish_reason":"stop" and'), {}))[:2]), "Whole")
+
+    assert resume("chat stream")[1] == ["Whole"]
+
+
+def test_a_stream_that_reports_an_error_after_its_ending_is_not_recorded(resume, model):
+    model.reply(Raw([*replies.completion_chunks(Say("Bad"), {}), {"error": {"message": "No"}}]), "Whole")
+
+    assert resume("chat stream") == [["Whole"]] * 2
+    assert len(model.requests) == 2
+
+
 @pytest.mark.parametrize("form", ["chat", "chat stream"])
 def test_a_compressed_reply_is_recorded(resume, wire, form):  # noqa: F811
     wire.compress = True
