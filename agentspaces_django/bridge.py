@@ -9,8 +9,9 @@ from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from celery import Celery, bootsteps, signals
+from celery import Celery, bootsteps, current_app, signals
 from celery.concurrency import get_implementation
+from celery.fixups.django import DjangoFixup
 from celery.utils.text import str_to_list
 from celery.worker import state
 from celery.worker.control import inspect_command
@@ -53,8 +54,24 @@ def _start(node: str, node_id: str) -> None:
         _worker.start()
 
 
+def _keep_database_pools(app: Celery) -> None:
+    """Celery closes Django's pools around each ordinary task, which fails the handlers that share them."""
+    from django.db import Error, connections
+
+    def close_connections() -> None:
+        for connection in connections.all(initialized_only=True):
+            with suppress(Error):
+                connection.close()
+
+    if any(each["OPTIONS"].get("pool") for each in connections.settings.values()):
+        for fixup in app._fixups:  # type: ignore[attr-defined]
+            if isinstance(fixup, DjangoFixup):
+                fixup.worker_fixup.close_database = close_connections  # type: ignore[attr-defined]
+
+
 def _start_in_pool_process(sender: str | None = None, **kwargs: Any) -> None:
     if node_id := os.environ.get(_NODE_ID):
+        _keep_database_pools(current_app)
         _start(sender or "", node_id)
 
 
