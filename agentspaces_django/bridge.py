@@ -140,6 +140,8 @@ class FleetStep(bootsteps.StartStopStep):
     def start(self, worker: Any) -> None:
         if not self._forks:
             _start(worker.hostname, worker.fleet_node_id)
+        # Pool processes take work before Celery is ready. If a task kills one by then, Celery would exit.
+        worker.pool.did_start_ok = lambda: True
         stop_pool = worker.pool.stop
 
         # A cold shutdown waits for the pool from inside its signal handler, before any step hears of it.
