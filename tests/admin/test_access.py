@@ -366,3 +366,7 @@ def test_a_failing_authorizer_is_reported_and_breaks_no_screen(root, configure):
     assert "cannot say" in post(root, "spacerule/add/", name="work", admission="authorizer")
     assert "cannot say" in get(root, f"spacerule/{rows(SpaceRule).get().pk}/change/")
     assert "? Undecided." in get(root, "fleet/may/", who="local/*", operation="space-write", scope="work")
+
+
+def test_a_filter_with_nul_never_reaches_the_database(staff):
+    assert staff("view_grant").get(f"{ROOT}grant/?operation__exact=a%00b").status_code == 400

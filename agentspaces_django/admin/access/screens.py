@@ -9,7 +9,7 @@ from django import forms
 from django.contrib import admin, messages
 from django.db import transaction
 from django.db.models import Model, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.urls import reverse
 from django.utils import timezone
 
@@ -76,6 +76,8 @@ class Screen(admin.ModelAdmin):  # type: ignore[type-arg]
         return {}
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        if any("\0" in value for _, values in request.GET.lists() for value in values):
+            return HttpResponseBadRequest("A filter cannot hold a NUL character.")  # PostgreSQL would raise.
         context = {"title": str(self.opts.verbose_name_plural).capitalize(), "intro": self.intro}
         if request.method == "GET" and self.has_view_or_change_permission(request):
             context |= self.overview(request)
