@@ -95,6 +95,9 @@ def fleet_test(
     _fleet_model: "ScriptedModel",
 ) -> Iterator["FleetTest"]:
     """A group of its own, a scripted model, and handlers that run on the test's database connection."""
+    from asgiref.sync import SyncToAsync
+    from django.db import connections
+
     from .testing.inline import fleet_test
 
     _fleet_model.reset()
@@ -102,3 +105,6 @@ def fleet_test(
     # Overrides must be undone in order, so this one goes on the same stack as the test's own.
     with fleet_test(fleet_redis.url, _fleet_model, settings, live=live) as made:
         yield made
+    # Async code queries on asgiref's shared thread, whose connection would keep the database from being
+    # dropped.
+    SyncToAsync.single_thread_executor.submit(connections.close_all).result()
