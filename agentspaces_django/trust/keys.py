@@ -2,7 +2,8 @@
 
 import math
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from django.db import DatabaseError, IntegrityError, InterfaceError, connections, transaction
 from django.utils import timezone
@@ -78,6 +79,18 @@ def _revision() -> str | None:
     return tokens.first()
 
 
+@contextmanager
+def _leaving_the_pool_alone() -> Iterator[None]:
+    """Gives back a pooled connection taken meanwhile, which a caller would hold for all of its wait."""
+    connection = connections[database()]
+    borrows = connection.connection is None and connection.settings_dict["OPTIONS"].get("pool")
+    try:
+        yield
+    finally:
+        if borrows:
+            connection.close()
+
+
 class _Source:
     """Gives the same Trust until something changes. If the database fails, the last one stands."""
 
@@ -96,7 +109,8 @@ class _Source:
             self._answers.age()
         if (started := time.monotonic()) >= self._retry_at:
             try:
-                self._trust = self._current()
+                with _leaving_the_pool_alone():
+                    self._trust = self._current()
             except (DatabaseError, InterfaceError) as error:
                 report(f"The fleet keeps its last keys and rules, as it could not read them: {error}")
                 # Callers wait for this, so a database that is slow to fail is tried less often.
