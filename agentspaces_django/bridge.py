@@ -66,7 +66,7 @@ def _keep_database_pools(app: Celery) -> None:
     if any(each["OPTIONS"].get("pool") for each in connections.settings.values()):
         for fixup in app._fixups:  # type: ignore[attr-defined]
             if isinstance(fixup, DjangoFixup):
-                fixup.worker_fixup.close_database = close_connections  # type: ignore[attr-defined]
+                fixup.worker_fixup.close_database = close_connections
 
 
 def _start_in_pool_process(sender: str | None = None, **kwargs: Any) -> None:

@@ -4,6 +4,9 @@ import os
 import threading
 import time
 from dataclasses import asdict
+from typing import Any
+
+from django.db import connections
 
 from .agents.directory import Directory
 from .conf import settings
@@ -16,6 +19,7 @@ from .space.listener import Listener
 from .space.presence import Presence
 from .space.store import Store
 from .trust.keys import load_keyring
+from .trust.secrets import database
 
 
 class Group:
@@ -86,12 +90,23 @@ def _on_revised(**kwargs: object) -> None:
         _group.blocking.keyring.expire()
 
 
+def _disown_database() -> None:
+    """The fleet's own queries may have opened this connection, and will use it in both processes."""
+    connection: Any = connections[database()]
+    if connection.vendor != "sqlite" and not connection.in_atomic_block:
+        inherited.append(
+            (connection.connection, getattr(connection, "_connection_pools", {}).pop(connection.alias, None))
+        )
+        connection.connection = None
+
+
 def _after_fork() -> None:
     global _group, _lock
     _lock = threading.Lock()
     if _group:
         inherited.append(_group)
         _group.listener.disown()
+        _disown_database()
         _group.blocking.keyring.forked()
         _group = Group(_group.blocking.keyring)
 

@@ -1,11 +1,13 @@
 """Every change to keys or rules changes one row, so a process learns of all of them with one small query."""
 
 import secrets
-from typing import Any
+from typing import Any, ClassVar, Self, TypeVar
 
 from django.db import models, transaction
 from django.db.models.signals import class_prepared, post_delete, post_save
 from django.dispatch import Signal
+
+M = TypeVar("M", bound=models.Model)
 
 # Sent in the process that made the change: when it is made, and again when it commits.
 revised = Signal()
@@ -44,11 +46,13 @@ class RevisingQuerySet(models.QuerySet[Any]):
         return made
 
 
-RevisingManager = models.Manager.from_queryset(RevisingQuerySet)
+class RevisingManager(models.Manager[M]):
+    def get_queryset(self) -> models.QuerySet[M]:
+        return RevisingQuerySet(self.model, using=self._db)
 
 
 class Revising(models.Model):
-    objects = RevisingManager()
+    objects: ClassVar[RevisingManager[Self]] = RevisingManager()
 
     class Meta:
         abstract = True

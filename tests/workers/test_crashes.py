@@ -10,9 +10,9 @@ from websockets.sync.client import connect
 
 from agentspaces_django import fleet, status
 from agentspaces_django.exceptions import TaskFailed
-from agentspaces_django.testing import Call, Say
+from agentspaces_django.testing import Call, CeleryWorker, Say
 from agentspaces_django.trust import tokens
-from tests.project.agents import Delegation, Doze, Errand, Nap, Poison, Research, notes
+from tests.project.agents import Delegation, Doze, Errand, Nap, Number, Poison, Research, notes
 from tests.support import text_of, until
 from tests.web.sockets import frame, rest
 from tests.workers.test_fleet import progress
@@ -122,6 +122,22 @@ def test_a_frozen_worker_that_wakes_after_its_replacement_changes_nothing(celery
     Path(files["gate"]).touch()
     assert task.result(20) == successor
     assert [event.data for event in task.events() if event.type == "token"] == [f"from {successor}"]
+
+
+def test_a_worker_survives_a_poison_task_that_waits_when_it_starts(children, tmp_path, files):
+    Path(files["gate"]).touch()
+    poison, worker = (
+        fleet.submit(Poison(gate=files["gate"])),
+        CeleryWorker(tmp_path / "worker.log", "--loglevel=INFO"),
+    )
+    # Mingling gives the task a second in which to strike before Celery checks its pool.
+    worker._command.remove("--without-mingle")
+    children.callback(worker.start().kill)
+
+    with pytest.raises(TaskFailed, match="the process that held it died"):
+        poison.result(30)
+    until(lambda: " ready." in worker.output(), timeout=30)
+    assert fleet.call(Number(value=3), timeout=30).value == 9
 
 
 def test_a_task_that_kills_its_process_is_the_only_dead_letter(celery, files):

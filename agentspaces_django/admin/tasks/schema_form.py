@@ -133,8 +133,8 @@ class SchemaForm(forms.Form):
         unreadable = set(self.errors)
         try:
             errors = self._skill.problems(self.entry)
-        except InvalidInput as error:
-            raise forms.ValidationError(str(error)) from None
+        except InvalidInput as broken:
+            raise forms.ValidationError(str(broken)) from None
         for error in errors[:MOST_FIELDS]:
             while error.context and error.validator == "anyOf":  # Say what is wrong with the X of X | None.
                 error = max(error.context, key=lambda each: (len(each.path), each.validator != "type"))
