@@ -1,6 +1,7 @@
 """What checking grants costs. Run it with `python -m benchmarks.grants`."""
 
 import argparse
+import gc
 import statistics
 import time
 from collections import defaultdict
@@ -27,7 +28,7 @@ def main() -> None:
     parser.add_argument("--tasks", type=int, default=2000, help="in each batch")
     parser.add_argument("--calls", type=int, default=200, help="round trips in each turn")
     parser.add_argument("--grants", type=int, default=1000)
-    parser.add_argument("--runs", type=int, default=60)
+    parser.add_argument("--runs", type=int, default=150)
     options = parser.parse_args()
     times: dict[tuple[str, bool], list[float]] = defaultdict(list)
     with project() as (directory, _):
@@ -43,6 +44,7 @@ def main() -> None:
                 for checked in (run % 2 == 0, run % 2 == 1):
                     set_checks(checked)
                     fleet.call(Checks(on=checked), timeout=60)
+                    gc.collect()  # Or a full collection would land in every other batch.
                     started = time.perf_counter()
                     fleet.gather(fleet.submit_many(jobs), timeout=600)
                     between = time.perf_counter()
@@ -53,9 +55,10 @@ def main() -> None:
     print("| Submit, run and read | No checks, µs | Checked, µs | Cost |\n|---|---:|---:|---:|")
     for name in dict.fromkeys(name for name, _ in times):
         without, checked_times = times[name, False], times[name, True]
-        cost = statistics.median(b / a - 1 for a, b in zip(without, checked_times, strict=True))
+        costs = [b / a for a, b in zip(without, checked_times, strict=True)]
+        cost, error = statistics.geometric_mean(costs) - 1, statistics.stdev(costs) / len(costs) ** 0.5
         medians = (f"{1e6 * statistics.median(each):,.0f}" for each in (without, checked_times))
-        print(f"| {name} | {' | '.join(medians)} | {cost:.1%} |")
+        print(f"| {name} | {' | '.join(medians)} | {cost:.1%} ± {error:.1%} |")
 
 
 if __name__ == "__main__":
