@@ -24,6 +24,10 @@ _SDK_BACKOFF, _SDK_RETRY_AFTER = 8.0, 120.0
 _MODEL = re.compile(rb'"model": ?"([^"]{1,200})"')
 
 
+def is_json(request: httpx2.Request) -> bool:
+    return bool(request.headers.get("content-type", "").startswith("application/json"))
+
+
 class ModelCall:
     """One HTTP exchange with a provider. Each retry by the SDK is another."""
 
@@ -38,14 +42,10 @@ class ModelCall:
         self.hold: Hold | None = None
         self._started = time.monotonic()
 
-    @property
-    def is_json(self) -> bool:
-        return bool(self.request.headers.get("content-type", "").startswith("application/json"))
-
     @cached_property
     def body(self) -> dict[str, Any]:
         """The request's JSON, or {} if it has none."""
-        return dict(json.loads(self.request.content or b"{}")) if self.is_json else {}
+        return dict(json.loads(self.request.content or b"{}")) if is_json(self.request) else {}
 
     @property
     def model(self) -> str | None:
@@ -94,7 +94,7 @@ def _pause_before_retry(call: ModelCall) -> float:
 
 def _trace(call: ModelCall, **kwargs: Any) -> None:
     if call.take:
-        named = call.is_json and _MODEL.search(call.request.content)
+        named = is_json(call.request) and _MODEL.search(call.request.content)
         call.take.trace(
             "model",
             named[1].decode(errors="replace") if named else call.request.url.path,

@@ -12,6 +12,7 @@ from ..journal.values import Unstorable, pack
 from ..runtime import steps
 from ..runtime.take import Take, running
 from ..space.faces import Face
+from .calls import is_json
 
 # Frameworks fill these with ids of the run. They do not bear on the reply.
 _INCIDENTAL = ("prompt_cache_key", "metadata")
@@ -67,8 +68,7 @@ class Recording:
     def of(cls, provider: str, request: httpx2.Request) -> Self | None:
         """Reads are not journaled, as they may be polls. Nor are uploads."""
         take = running.get()
-        is_json = request.headers.get("content-type", "").startswith("application/json")
-        if take and take.journal.enabled and request.method == "POST" and is_json:
+        if take and take.journal.enabled and request.method == "POST" and is_json(request):
             return cls(take, provider, request)
         return None
 

@@ -56,11 +56,15 @@ def headers_of(raw: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
     return headers
 
 
+def bearer_token(headers: Mapping[str, str]) -> str | None:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
 def authenticate(headers: Mapping[str, str]) -> Any | None:
     """The user behind a bearer token or, when there is none, a session cookie. It asks the database anew."""
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        return tokens.bearer(token.strip())
+    if (token := bearer_token(headers)) is not None:
+        return tokens.bearer(token)
     key = parse_cookie(headers.get("cookie", "")).get(django_settings.SESSION_COOKIE_NAME)
     if not key:
         return None

@@ -2,21 +2,13 @@
 -- Args: takes ({id, token, events = {{number, kind, sealed data}, ...}}, ...), keep
 -- Returns, for each take: ok, lost or cancelled
 --@include records
-local replies = {}
-for i, take in ipairs(args.takes) do
-  local record = load(take.id)
-  if holds(record, take.token) then
-    for _, event in ipairs(take.events) do
-      if event[1] > (record.emitted or 0) then
-        record.emitted = event[1]
-        record.streamed = record.streamed or event[2] == 'token' or nil
-        log_event(take.id, record, event[2], event[3])
-      end
+return for_holders(args.takes, function(take, record)
+  for _, event in ipairs(take.events) do
+    if event[1] > (record.emitted or 0) then
+      record.emitted = event[1]
+      record.streamed = record.streamed or event[2] == 'token' or nil
+      log_event(take.id, record, event[2], event[3])
     end
-    save(take.id, record)
-    replies[i] = 'ok'
-  else
-    replies[i] = loss(record)
   end
-end
-return replies
+  save(take.id, record)
+end)

@@ -2,16 +2,8 @@
 -- Args: takes ({id, token, duration}, ...)
 -- Returns, for each: ok, lost or cancelled
 --@include queues
-local replies = {}
-for i, take in ipairs(args.takes) do
-  local record = load(take.id)
-  if holds(record, take.token) then
-    record.deadline = math.max(record.deadline, now + take.duration)
-    set_timer(take.id, record.deadline)
-    save(take.id, record)
-    replies[i] = 'ok'
-  else
-    replies[i] = loss(record)
-  end
-end
-return replies
+return for_holders(args.takes, function(take, record)
+  record.deadline = math.max(record.deadline, now + take.duration)
+  set_timer(take.id, record.deadline)
+  save(take.id, record)
+end)

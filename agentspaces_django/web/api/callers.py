@@ -10,14 +10,14 @@ from rest_framework.throttling import SimpleRateThrottle
 
 from ...conf import settings
 from ...trust import tokens
+from ..access import bearer_token
 
 
 class Bearer(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[Any, None] | None:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
+        if (token := bearer_token(request.headers)) is None:
             return None
-        if user := tokens.bearer(token.strip()):
+        if user := tokens.bearer(token):
             return user, None
         raise AuthenticationFailed("The token is unknown or has expired.")
 

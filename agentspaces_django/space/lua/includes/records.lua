@@ -35,6 +35,21 @@ local function loss(record)
   return record and record.state == 'cancelled' and 'cancelled' or 'lost'
 end
 
+-- Applies `change` to each take that still holds. Gives, for each: ok, lost or cancelled.
+local function for_holders(takes, change)
+  local replies = {}
+  for i, take in ipairs(takes) do
+    local record = load(take.id)
+    if holds(record, take.token) then
+      change(take, record)
+      replies[i] = 'ok'
+    else
+      replies[i] = loss(record)
+    end
+  end
+  return replies
+end
+
 local function keep_at_least(name, duration)
   if call('PEXPIRE', name, duration, 'NX') == 0 then call('PEXPIRE', name, duration, 'GT') end
 end
