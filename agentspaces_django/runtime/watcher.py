@@ -8,8 +8,11 @@ from django.db import connections
 
 from ..space.keyring import FRESH_FOR, Keyring
 from ..trust.keys import policy_of
+from .forks import ForkGuard
 
 logger = logging.getLogger(__name__)
+
+_querying = ForkGuard()
 
 
 class Watcher:
@@ -32,7 +35,8 @@ class Watcher:
         self._stopped.set()
 
     def _refresh(self) -> bool:
-        self._keyring.refresh()
+        with _querying:
+            self._keyring.refresh()
         before, self._seen = self._seen, self._keyring.trust
         return before is not self._seen
 

@@ -24,6 +24,7 @@ from ..space.hub import hub
 from ..space.link import PATIENCE, TIMEOUT
 from ..trust.keys import policy_of
 from . import conversation_records, database, outbox
+from .forks import ForkGuard
 from .ledger import Ledger
 from .taker import Taker
 from .watcher import Watcher
@@ -33,6 +34,8 @@ logger = logging.getLogger(__name__)
 CHORE_INTERVAL = 2.0
 
 T = TypeVar("T")
+
+_querying = ForkGuard()
 
 
 class Worker:
@@ -189,13 +192,14 @@ async def _persist(purpose: str, work: Callable[[], Awaitable[T]]) -> T:
 
 
 def _tend_database() -> None:
-    try:
-        outbox.relay()
-        if settings().memory.enabled:
-            conversation_records.update()
-        conversation_records.prune()
-    finally:
-        database.close()
+    with _querying:
+        try:
+            outbox.relay()
+            if settings().memory.enabled:
+                conversation_records.update()
+            conversation_records.prune()
+        finally:
+            database.close()
 
 
 async def _chores(group: Group) -> None:

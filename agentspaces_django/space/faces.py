@@ -6,13 +6,15 @@ the end with no event loop.
 """
 
 import asyncio
+import os
 import queue
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
-from asgiref.sync import sync_to_async
+from asgiref.sync import SyncToAsync, sync_to_async
 
 from ..exceptions import FleetError
 from .hub import on_hub
@@ -139,6 +141,13 @@ class _Awaiting:
     async def sync(self, function: Callable[..., T], *args: Any) -> T:
         return await sync_to_async(function)(*args)
 
+
+def _after_fork() -> None:
+    """The executor behind `sync` still counts on a thread that only the parent has, and would run nothing."""
+    SyncToAsync.single_thread_executor = ThreadPoolExecutor(max_workers=1)
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 BLOCKING: Face = _Blocking()
 AWAITING: Face = _Awaiting()

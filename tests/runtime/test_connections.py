@@ -1,5 +1,7 @@
 import asyncio
 import multiprocessing
+import sys
+import time
 
 import pytest
 from asgiref.sync import sync_to_async
@@ -8,6 +10,8 @@ from django.db import connection, connections, transaction
 from pydantic import BaseModel
 
 from agentspaces_django import agent, fleet, take
+from agentspaces_django.group import prepare
+from agentspaces_django.space.faces import BLOCKING, block
 from tests.support import until
 
 
@@ -107,3 +111,34 @@ def test_a_forked_child_and_its_parent_each_get_their_own_replies(run):
     child.join(30)
     assert child.exitcode == 0
     ask(3000)
+
+
+def test_a_fork_waits_for_a_background_query_to_end(run, monkeypatch):
+    steps = []
+
+    def slow_query():
+        if not steps:
+            steps.append("began")
+            time.sleep(0.3)
+            steps.append("ended")
+
+    monkeypatch.setattr("agentspaces_django.runtime.outbox.relay", slow_query)
+    run(agent(Echoing))
+    until(lambda: steps)
+    child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(len(steps)), daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 2
+
+
+def test_async_code_in_a_forked_child_can_read_the_rules():
+    def read_rules():
+        block(prepare(BLOCKING)).blocking.keyring.expire()
+        asyncio.run(fleet.aagents())
+
+    read_rules()
+    child = multiprocessing.get_context("fork").Process(target=read_rules, daemon=True)
+    child.start()
+    child.join(8)
+    child.kill()
+    assert child.exitcode == 0
