@@ -5,7 +5,7 @@ READY := .venv/.installed
 # Another project's settings must not stand in for the site's or the tests'.
 unexport DJANGO_SETTINGS_MODULE
 
-.PHONY: demo serve test lint bench chaos
+.PHONY: demo serve test test-slow lint bench chaos
 
 demo: $(READY)
 	@$(BIN)/python manage.py demo $(ARGS)
@@ -14,7 +14,10 @@ serve: $(READY)
 	@$(BIN)/python manage.py serve $(ARGS)
 
 test: $(READY)
-	$(BIN)/python -m pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -n 3 --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: $(READY)
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m slow $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -15,6 +15,7 @@ __all__ = ["Entries", "Fail", "Retry", "Tagged", "agent", "current_take", "take"
 _HOMES = {
     "agent": ".agents.declarations",
     "take": ".agents.declarations",
+    "asset": ".assets.declarations",
     "Entries": ".agents.returns",
     "Tagged": ".agents.returns",
     "Fail": ".exceptions",

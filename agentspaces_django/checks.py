@@ -11,7 +11,8 @@ from django.apps import apps
 from django.conf import settings as django_settings
 from django.core.checks import Error
 
-from .conf import Memory, Settings, Tools, extension, settings
+from .conf import extension, settings
+from .conf.readers import marked
 from .exceptions import Misconfigured, choices
 
 
@@ -39,7 +40,7 @@ def _undeclared_agents() -> Iterator[str]:
     for app in apps.get_app_configs():
         module = sys.modules.get(f"{app.name}.agents")
         for _, cls in getmembers(module, isclass):
-            handles = any(isfunction(each) and hasattr(each, "__takes__") for each in vars(cls).values())
+            handles = any(isfunction(each) and hasattr(each, "__declared__") for each in vars(cls).values())
             if handles and "__agent__" not in vars(cls) and not type.__subclasses__(cls):
                 yield f"{cls.__module__}.{cls.__qualname__}"
 
@@ -50,16 +51,11 @@ def problems(**kwargs: Any) -> list[Error]:
     except Misconfigured as error:
         return [Error(line, id="agentspaces.E001") for line in str(error).splitlines()]
     found = []
-    for path, default, method in [
-        (conf.task_access, Settings.task_access, "allows"),
-        (conf.tools.filter, Tools.filter, "allows"),
-        (conf.tools.naming, Tools.naming, "names"),
-        (conf.memory.resolver, Memory.resolver, "resolve"),
-        (conf.authorizer, Settings.authorizer, "permits"),
-    ]:
+    for point, path in marked(conf, "methods"):
         try:
-            if path != default and not callable(getattr(extension(path), method, None)):
-                raise Misconfigured(f"AGENTSPACES names {path!r}, which needs a method {method}().")
+            for method in point.metadata["methods"] if path != point.default else ():
+                if not callable(getattr(extension(path), method, None)):
+                    raise Misconfigured(f"AGENTSPACES names {path!r}, which needs a method {method}().")
         except Misconfigured as error:
             found.append(Error(str(error), id="agentspaces.E002"))
     for alias in _caches_sharing(conf.redis_url):
@@ -70,7 +66,7 @@ def problems(**kwargs: Any) -> list[Error]:
         found.append(Error(message, id="agentspaces.E004"))
     for path in _undeclared_agents():
         found.append(
-            Error(f"{path} uses @take, but would never run. Put @agent above it.", id="agentspaces.E003")
+            Error(f"{path} has handlers, but would never run. Put @agent above it.", id="agentspaces.E003")
         )
 
     from .agents.registry import registry

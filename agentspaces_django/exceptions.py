@@ -21,6 +21,10 @@ class KeyConflict(InvalidInput):
     """A task key was used again with different input."""
 
 
+class BallotRefused(InvalidInput):
+    """A ballot came after the vote was over, or its voter had already cast one."""
+
+
 class NotSent(FleetError):
     """Redis did not accept a write. After `submit_many`, `sent` has the ids of the tasks it did accept."""
 
@@ -104,6 +108,18 @@ class ResultRejected(TaskError, EntryRejected):
 
 class ModelError(FleetError):
     """The model gave no usable answer."""
+
+
+class StreamRestarted(FleetError):
+    """The server of a streamed model call died. `partial` is the text that had arrived."""
+
+    def __init__(self, message: str, partial: str = "") -> None:
+        super().__init__(message)
+        self.partial = partial
+
+
+class BudgetExceeded(FleetError):
+    """A model call does not fit in a budget."""
 
 
 class ToolError(FleetError):

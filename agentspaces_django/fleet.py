@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 from uuid import UUID
 
 from .agents.cards import Card
+from .assets.public import *  # noqa: F403
+from .coordination.public import *  # noqa: F403
+from .discovery.public import *  # noqa: F403
 from .durations import Duration, patience
 from .exceptions import InvalidInput
 from .group import connect, prepare
@@ -22,6 +25,7 @@ from .tasks.sending import Options
 from .tasks.spaces import Space
 from .tasks.task import Status, Task
 from .tools.agents import FleetTools
+from .usage.public import *  # noqa: F403
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI, OpenAI

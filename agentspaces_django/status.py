@@ -73,7 +73,7 @@ def processes(node_id: str | None = None) -> list[dict[str, Any]]:
             "stopping": bool(each.profile.get("stopping")),
             "host": each.profile["host"],
             "pid": each.profile["pid"],
-            "agents": [card.agent for card in directory.deck(each.profile["deck"])],
+            "agents": [card.agent for card in directory.deck(each.profile["deck"]) if not card.built_in],
             "takes": each.held,
             "draining": bool(each.profile.get("draining")),
         }

@@ -96,7 +96,7 @@ def test_a_cache_in_the_fleets_database_fails(configure, settings, location, opt
         ({"work": handler(), "__init__": lambda self, client: None}, "__init__ must need none"),
         ({"work": take(lambda self: None)}, "self and one entry"),
         ({"work": take(lambda self, entry: (yield))}, "cannot yield"),
-        ({"work": take(handler())}, "@take twice"),
+        ({"work": take(handler())}, "a handler twice"),
         ({"work": handler(None)}, "a type hint"),
         ({"work": handler(dict)}, "pydantic model or a dataclass"),
         ({"work": handler(Query | Login)}, "its own method"),
@@ -128,7 +128,7 @@ def test_two_agents_cannot_share_a_name():
 def test_handlers_on_a_class_that_is_no_agent(monkeypatch):
     base = type("Base", (), {"work": handler()})
     monkeypatch.setattr("tests.project.agents.Base", base, raising=False)
-    assert "Base uses @take, but would never run" in check()
+    assert "Base has handlers, but would never run" in check()
 
     agent(type("Heir", (base,), {}))
     assert check() == ""

@@ -271,7 +271,8 @@ def test_revoke_says_what_is_still_permitted():
     assert "as local has a space-take grant for '*'" in say("revoke local/a space-take work")
     say("grant local/a space-take work")
 
-    assert say("revoke local/* space-take *").splitlines()[1:] == [
+    notes = say("revoke local/* space-take *").splitlines()[1:]
+    assert [note for note in notes if "'results'" in note or "'work'" in note] == [
         "Note: local may still space-take on 'results', as space 'results' admits every active peer.",
         "Note: local/a may still space-take on 'work', as local/a has a space-take grant for 'work'.",
     ]

@@ -1,7 +1,8 @@
 """A card says what an agent does and takes, so that others can call it without importing its classes."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
@@ -18,7 +19,11 @@ from ..space.keyring import key_from
 from ..space.lanes import Lane
 from ..space.names import check_name
 from ..space.payloads import parse
-from .registry import Agent, Handler
+from .handlers import Handler
+from .registry import Agent
+
+# The kinds of handler that a task can be sent to.
+CALLABLE = ("take", "auction", "reduce")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,9 @@ class Skill:
     output_schemas: dict[str, Schema]
     tags: dict[str, str | None]
     where: list[str]
+    kind: str = "take"
+    detail: str = ""
+    about: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def filter(self) -> Filter:
@@ -72,6 +80,8 @@ class Card:
     description: str
     skills: tuple[Skill, ...]
     key: str | None = None  # The agent's own public key, if that has signed the card.
+    duties: tuple[Skill, ...] = ()  # The handlers that take no tasks by type, such as reactions and assets.
+    built_in: bool = False
 
     @property
     def agent(self) -> str:
@@ -83,7 +93,10 @@ class Card:
 
     @cached_property
     def lanes(self) -> list[Lane]:
-        return [Lane(each.space, each.type, each.filter, self.agent, each.method) for each in self.skills]
+        return [
+            Lane(each.space, each.type, each.filter, self.agent, each.method, each.kind, each.detail)
+            for each in self.skills + self.duties
+        ]
 
 
 def _skill(handler: Handler) -> Skill:
@@ -98,11 +111,21 @@ def _skill(handler: Handler) -> Skill:
         returns,
         lane.filter.tags,
         lane.filter.where,
+        lane.kind,
+        lane.detail,
+        handler.about,
     )
 
 
+def _card(peer: str, name: str, description: str, every: Sequence[Skill], **rest: Any) -> Card:
+    skills = tuple(each for each in every if each.kind in CALLABLE)
+    duties = tuple(each for each in every if each.kind not in CALLABLE)
+    return Card(peer, name, description, skills, duties=duties, **rest)
+
+
 def card_of(agent: Agent) -> Card:
-    return Card(settings().peer, agent.name, agent.description, tuple(map(_skill, agent.handlers)))
+    every = list(map(_skill, agent.handlers))
+    return _card(settings().peer, agent.name, agent.description, every, built_in=agent.built_in)
 
 
 def _statement(group: str, peer: str, said: str) -> bytes:
@@ -116,8 +139,9 @@ def encode_deck(cards: list[Card]) -> bytes:
     """
     conf, deck = settings(), []
     for card in cards:
-        skills = list(map(asdict, card.skills))
-        said = to_json({"name": card.name, "description": card.description, "skills": skills}).decode()
+        skills = list(map(asdict, card.skills + card.duties))
+        about = {"name": card.name, "description": card.description, "built_in": card.built_in}
+        said = to_json(about | {"skills": skills}).decode()
         deck.append({"card": said})
         if card.name in conf.agent_keys:
             key = SigningKey(key_from(conf.agent_keys[card.name]))
@@ -156,5 +180,6 @@ def decode_deck(peer: str, payload: bytes) -> list[Card]:
         said = from_json(item["card"])
         skills = _read_skills(said["skills"])
         name = check_name(said["name"], "agent")
-        cards.append(Card(peer, name, str(said["description"]), skills, _attesting_key(peer, item)))
+        key, built_in = _attesting_key(peer, item), bool(said.get("built_in"))
+        cards.append(_card(peer, name, str(said["description"]), skills, key=key, built_in=built_in))
     return cards

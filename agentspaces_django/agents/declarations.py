@@ -1,11 +1,15 @@
 """`@agent` and `@take`. They only record what was said: the registry checks it, for `manage.py check`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar, overload
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, overload
 
 from ..durations import Duration
+from ..exceptions import choices
 from ..space.filters import Tags, Where
+
+if TYPE_CHECKING:
+    from .handlers import Handler, Site
 
 Class = TypeVar("Class", bound=type)
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -20,17 +24,61 @@ class AgentDeclaration:
     description: str | None
 
 
-@dataclass(frozen=True)
-class TakeDeclaration:
-    space: str | None
+class HandlerOptions(TypedDict, total=False):
+    """What every handler's decorator accepts."""
+
+    space: str | None  # By default, the first of SPACES.
     lease: Duration
     tags: Tags
     where: Where
     attempts: int
-    result_space: str | None
-    concurrency: int | None
-    own_output: bool
+    result_space: str | None  # Where a returned entry is written. By default `space`; None for nowhere.
+    concurrency: int | None  # In each process.
+    own_output: bool  # It also receives what it returned itself.
     description: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declaration:
+    """What `@take` said. Each other decorator has a subclass."""
+
+    space: str | None = None
+    lease: Duration = "10m"
+    tags: Tags = None
+    where: Where = None
+    attempts: int = 3
+    result_space: str | None = SAME_SPACE
+    concurrency: int | None = None
+    own_output: bool = False
+    description: str | None = None
+
+    def handler(self, site: "Site") -> "Handler":
+        """Raises InvalidInput if the declaration is mistaken."""
+        return site.handler(self)
+
+    def adjust(self, site: "Site", own: "Handler", siblings: list["Handler"]) -> list["Handler"]:
+        """The agent's handlers, for a declaration that bears on the others."""
+        return siblings
+
+
+def declare(decorator: str, kind: type[Declaration], method: Any, said: Mapping[str, Any]) -> Any:
+    """Decorates `method`, or gives the decorator if there is none yet."""
+    known = [each.name for each in fields(kind)]
+    for name in said.keys() - known:
+        raise TypeError(f"@{decorator} has no option {name!r}. {choices(name, known)}")
+
+    def mark(method: Any) -> Any:
+        if isinstance(method, staticmethod | classmethod):  # The class gives out the function inside.
+            mark(method.__func__)
+            return method
+        if not callable(method):
+            raise TypeError(
+                f"@{decorator} goes on a method, and takes only keywords such as space=; it got {method!r}."
+            )
+        method.__declared__ = (*getattr(method, "__declared__", ()), kind(**said))
+        return method
+
+    return mark if method is None else mark(method)
 
 
 declared: dict[str, AgentDeclaration] = {}
@@ -47,7 +95,7 @@ def agent(cls: Any = None, /, *, name: str | None = None, description: str | Non
     `name` defaults to the class name in snake case, and `description` to the docstring.
     """
 
-    def declare(cls: Class) -> Class:
+    def record(cls: Class) -> Class:
         if not isinstance(cls, type):
             raise TypeError(f"@agent goes on a class, and takes only keywords such as name=; it got {cls!r}.")
         declared[f"{cls.__module__}.{cls.__qualname__}"] = AgentDeclaration(cls, name, description)
@@ -56,55 +104,16 @@ def agent(cls: Any = None, /, *, name: str | None = None, description: str | Non
             callback()
         return cls
 
-    return declare if cls is None else declare(cls)
+    return record if cls is None else record(cls)
 
 
 @overload
 def take(method: Method, /) -> Method: ...
 @overload
-def take(
-    *,
-    space: str | None = None,
-    lease: Duration = "10m",
-    tags: Tags = None,
-    where: Where = None,
-    attempts: int = 3,
-    result_space: str | None = SAME_SPACE,
-    concurrency: int | None = None,
-    own_output: bool = False,
-    description: str | None = None,
-) -> Callable[[Method], Method]: ...
-def take(
-    method: Any = None,
-    /,
-    *,
-    space: str | None = None,
-    lease: Duration = "10m",
-    tags: Tags = None,
-    where: Where = None,
-    attempts: int = 3,
-    result_space: str | None = SAME_SPACE,
-    concurrency: int | None = None,
-    own_output: bool = False,
-    description: str | None = None,
-) -> Any:
+def take(**options: Unpack[HandlerOptions]) -> Callable[[Method], Method]: ...
+def take(method: Any = None, /, **options: Unpack[HandlerOptions]) -> Any:
     """Makes a method the handler of the entries of its parameter's type, in `space`.
 
     What it returns goes to the caller and, if it is an entry, to `result_space` (None for nowhere).
     """
-    said = TakeDeclaration(
-        space, lease, tags, where, attempts, result_space, concurrency, own_output, description
-    )
-
-    def declare(method: Any) -> Any:
-        if isinstance(method, staticmethod | classmethod):  # The class gives out the function inside.
-            declare(method.__func__)
-            return method
-        if not callable(method):
-            raise TypeError(
-                f"@take goes on a method, and takes only keywords such as space=; it got {method!r}."
-            )
-        method.__takes__ = (*getattr(method, "__takes__", ()), said)
-        return method
-
-    return declare if method is None else declare(method)
+    return declare("take", Declaration, method, options)

@@ -26,8 +26,9 @@ class Cards:
 
     def __init__(self, cards: Iterable[Card]) -> None:
         self.by_agent: dict[str, Card] = {}
+        self.built_in: dict[str, Card] = {}
         for card in cards:
-            self.by_agent.setdefault(card.agent, card)
+            (self.built_in if card.built_in else self.by_agent).setdefault(card.agent, card)
 
     @cached_property
     def _by_name(self) -> dict[str, list[tuple[Card, Skill]]]:

@@ -42,7 +42,7 @@ class Known:
     @cached_property
     def spaces(self) -> list[str]:
         ruled = SpaceRule.objects.filter(group=settings().group).values_list("name", flat=True)
-        named = {*settings().spaces, *ruled}
+        named = {*settings().all_spaces, *ruled}
         for skill in (skill for card in self.agents.values() for skill in card.skills):
             with suppress(InvalidInput):  # A card may say anything.
                 named.add(check_name(skill.space, "space"))

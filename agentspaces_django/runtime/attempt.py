@@ -5,21 +5,23 @@ import inspect
 import logging
 import random
 import traceback
+from collections.abc import Coroutine
 from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 
 from .. import signals
-from ..agents.registry import Agent, Handler
+from ..agents.handlers import Handler
+from ..agents.registry import Agent
 from ..agents.returns import outputs
 from ..durations import seconds
 from ..exceptions import Fail, InvalidInput, LeaseLost, RedisUnavailable, Retry, Undecided
+from ..space.faces import AWAITING, BLOCKING, block
 from ..space.keyring import WRITE, UnknownContentKey
 from ..space.store import Store
-from ..space.takes import Completion, Failure, Release
+from ..space.takes import Completion, Failure, Outcome, Release
 from ..trust.problems import report
 from . import database
-from .reporter import Outcome
 from .take import Take, running
 
 logger = logging.getLogger(__name__)
@@ -47,14 +49,15 @@ class Attempt:
         self._agent = agent
         self._handler = handler
         self._payload = payload
-        self._result_space = result_space
+        self.result_space = result_space
+        self.face = AWAITING if handler.is_async else BLOCKING
 
     def run(self) -> Outcome:
         """Runs a `def` handler."""
         try:
             try:
                 database.refresh()
-                return self._completion(self._call())
+                return block(self._start())
             finally:
                 database.refresh()
         except BaseException as error:
@@ -67,35 +70,48 @@ class Attempt:
                 try:
                     if self._agent.instance is None:
                         await sync_to_async(self._agent.instantiate)()
-                    return self._completion(await self._call())
+                    return await self._start()
                 finally:
                     if database.has_thread():
                         await sync_to_async(database.close)()
         except BaseException as error:
             return self._release(error)
 
-    def _call(self) -> Any:
+    def _start(self) -> Coroutine[Any, Any, Outcome]:
         running.set(self.take)
         if signals.take_started.receivers:
             signals.take_started.send(Take, take=self.take)
+        return self._handler.handle(self)
+
+    def payload(self) -> bytes:
+        """The entry's JSON. It is given once, so that a long attempt does not keep it."""
+        payload, self._payload = self._payload, b""
+        return payload
+
+    async def call(self, *arguments: Any, **named: Any) -> Any:
+        """Calls the agent's method."""
         instance = self._agent.instance
         if instance is None:
             instance = self._agent.instantiate()
-        entry, self._payload = self._handler.input.decode(self._payload), b""
-        return getattr(instance, self._handler.lane.method)(entry)
-
-    def _completion(self, returned: object) -> Completion:
-        handler, take = self._handler, self.take
+        returned = getattr(instance, self._handler.lane.method)(*arguments, **named)
+        if self._handler.is_async:
+            returned = await returned
         if inspect.iscoroutine(returned):
             returned.close()
-            raise Fail(f"{handler.lane.name} returned a coroutine. Await it, in a handler that is async def.")
+            name = self._handler.lane.name
+            raise Fail(f"{name} returned a coroutine. Await it, in a handler that is async def.")
+        return returned
+
+    def complete(self, returned: object) -> Completion:
+        """The outcome that commits `returned`."""
+        handler, take = self._handler, self.take
         try:
             drafts = outputs(
                 returned,
                 take.claim,
                 take.header,
                 handler.lane,
-                self._result_space,
+                self.result_space,
                 own_output=handler.own_output,
             )
         except InvalidInput as error:

@@ -8,9 +8,9 @@ from .. import signals
 from ..space.hub import hub
 from ..space.lanes import Claim
 from ..space.store import Store
-from ..space.takes import Completion, Release
+from ..space.takes import Completion, Outcome, Release
 from .attempt import Attempt
-from .reporter import Outcome, Reporter
+from .reporter import Reporter
 from .slots import Slots
 from .take import Take
 from .threads import Threads

@@ -10,12 +10,10 @@ from ..space.batcher import Batcher
 from ..space.hub import hub
 from ..space.lanes import Claim
 from ..space.store import Store
-from ..space.takes import Completion, Release
+from ..space.takes import Completion, Outcome, Release
 from .take import Take
 
 logger = logging.getLogger(__name__)
-
-Outcome = Completion | Release
 
 LEISURE = 0.2
 

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import time
 
-from ..agents.registry import Agent, Handler
+from ..agents.handlers import Handler
+from ..agents.registry import Agent
 from ..conf import settings
 from ..exceptions import EntryRejected, RedisUnavailable, Undecided
 from ..space.batcher import MOST_ITEMS

@@ -132,7 +132,8 @@ class Worker:
         self._profile |= {"started": time.time()}
         await _persist("join the fleet", lambda: self._join(group))
         group.presence.start()
-        logger.info("Fleet agents ready: %s", ", ".join(agent.name for agent in self._agents) or "none")
+        names = [agent.name for agent in self._agents if not agent.built_in]
+        logger.info("Fleet agents ready: %s", ", ".join(names) or "none")
         async with asyncio.TaskGroup() as tasks:
             for taker in takers:
                 tasks.create_task(taker.run())

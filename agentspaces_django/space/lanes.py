@@ -49,6 +49,8 @@ class Lane:
     filter: Filter
     agent: str = ""  # peer/name; a raw take has none.
     method: str = ""
+    kind: str = "take"  # The declaration that made it.
+    detail: str = ""  # What else decides how entries are sifted for it.
 
     @cached_property
     def name(self) -> str:

@@ -46,6 +46,9 @@ class Release(NamedTuple):
     forget: tuple[str, ...] = ()  # Keys to delete from the journal.
 
 
+Outcome = Completion | Release
+
+
 def rejection(claim: Claim, error: EntryRejected) -> Release:
     """Makes a dead letter of an entry that cannot be trusted."""
     if isinstance(

@@ -19,7 +19,8 @@ from django.db import transaction
 from .. import signals
 from ..agents.cards import card_of
 from ..agents.directory import publish
-from ..agents.registry import Agent, Handler, Registry, registry
+from ..agents.handlers import Handler
+from ..agents.registry import Agent, Registry, registry
 from ..exceptions import EntryRejected, FleetError, InvalidInput, Misconfigured
 from ..group import Group, connect, prepare
 from ..journal.journal import scope
@@ -27,7 +28,7 @@ from ..llm import connections as provider_connections
 from ..llm.calls import ModelCall
 from ..runtime import transactions
 from ..runtime.attempt import Attempt, result_space_of
-from ..runtime.reporter import Outcome, Reporter
+from ..runtime.reporter import Reporter
 from ..runtime.slots import Slots
 from ..runtime.take import Take
 from ..space import takes
@@ -198,7 +199,7 @@ class FleetTest:
         if run.error and not isinstance(run.error, Exception | SystemExit | asyncio.CancelledError):
             raise run.error
 
-    def _settle(self, run: _Run, outcome: Outcome) -> None:
+    def _settle(self, run: _Run, outcome: takes.Outcome) -> None:
         take = run.take
         if take.over == "crashed":
             outcome = takes.Release(take.claim, "retry", 0, takes.Failure(*["the test made it crash"] * 2))

@@ -52,7 +52,7 @@ class SpaceAdmin(Undeletable, RuleScreen):
                     "url": self.link("change", rule.pk) if rule else url,
                     "admission": rule.admission if rule else Admission.GROUP.value,
                     "meaning": _MEANINGS[admission or (Admission.ALLOWLIST if rule else Admission.GROUP)],
-                    "declared": name in settings().spaces,
+                    "declared": name in settings().all_spaces,
                     "agents": sorted(
                         (card.agent not in known.live, card.agent) for card in known.takers(name)
                     ),

@@ -1,0 +1,7 @@
+"""Data assets."""
+
+from typing import Any
+
+
+def agents() -> list[Any]:
+    return []

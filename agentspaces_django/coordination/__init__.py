@@ -1,0 +1,1 @@
+"""Reactions, votes, aggregates, joins, reducers and auctions: layers over lanes."""

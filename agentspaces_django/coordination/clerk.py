@@ -1,0 +1,5 @@
+from typing import Any
+
+
+def agents() -> list[Any]:
+    return []

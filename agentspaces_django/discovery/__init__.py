@@ -1,0 +1,1 @@
+"""Finding agents and data by meaning."""

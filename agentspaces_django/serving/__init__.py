@@ -1,0 +1,7 @@
+"""The model service."""
+
+from typing import Any
+
+
+def agents() -> list[Any]:
+    return []
