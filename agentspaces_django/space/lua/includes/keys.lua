@@ -36,4 +36,22 @@ local key = {
   bell = prefix .. 'bell:',               -- bell name: set of processes to wake
   chore = prefix .. 'chore:',             -- chore name: exists while it is not due
   channel = prefix .. 'process:',         -- process id: its sharded pub/sub channel
+
+  -- Coordination.
+
+
+  -- The model service.
+
+
+  -- Usage and budgets.
+
+
+  -- Assets.
+
+
+  -- Discovery.
+
+
+  -- MCP.
+
 }
