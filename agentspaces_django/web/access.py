@@ -14,6 +14,7 @@ from django.utils.http import is_same_domain
 
 from ..conf import extension, settings
 from ..space.envelope import Header
+from ..space.faces import AWAITING, Face
 from ..trust import tokens
 
 logger = logging.getLogger(__name__)
@@ -59,6 +60,12 @@ def headers_of(raw: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
 def bearer_token(headers: Mapping[str, str]) -> str | None:
     scheme, _, token = headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else None
+
+
+async def token_holder(headers: Mapping[str, str], face: Face = AWAITING) -> Any | None:
+    """The user behind a bearer token, with no query per request. A revocation bites within 2 s."""
+    token = bearer_token(headers)
+    return await tokens.recent_bearer(face, token) if token else None
 
 
 def authenticate(headers: Mapping[str, str]) -> Any | None:
