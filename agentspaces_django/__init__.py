@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .agents.declarations import agent, take
     from .agents.returns import Entries, Tagged
+    from .assets.declarations import asset
     from .exceptions import Fail, Retry
     from .runtime.take import current_take
 
-__all__ = ["Entries", "Fail", "Retry", "Tagged", "agent", "current_take", "take"]
+__all__ = ["Entries", "Fail", "Retry", "Tagged", "agent", "asset", "current_take", "take"]
 
 # Django imports this package before models may be loaded, so its names resolve on first use.
 _HOMES = {

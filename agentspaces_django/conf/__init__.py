@@ -8,7 +8,7 @@ from django.conf import settings as django_settings
 from django.utils.module_loading import import_string
 
 from ..exceptions import InvalidInput, Misconfigured, choices
-from .assets import VectorStore
+from .assets import Assets, VectorStore
 from .coordination import Aggregates, Auctions, CapabilityTools, Votes
 from .core import (
     Api,
@@ -78,6 +78,7 @@ class Settings:
     usage: Usage = section(Usage)
     embedder: Embedder = section(Embedder)
     discovery_tools: DiscoveryTools = section(DiscoveryTools)
+    assets: Assets = section(Assets)
     vector_store: VectorStore = section(VectorStore)
     mcp: Mcp = section(Mcp)
 

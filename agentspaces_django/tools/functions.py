@@ -53,6 +53,31 @@ def _hints(function: Callable[..., Any], parameters: list[inspect.Parameter]) ->
     return typing.get_type_hints(SimpleNamespace(__annotations__=said), namespace, include_extras=True)
 
 
+class Signature:
+    """Some of a function's parameters, as one JSON object."""
+
+    def __init__(self, function: Callable[..., Any], parameters: list[inspect.Parameter], whose: str) -> None:
+        self._parameters = parameters
+        try:
+            hints = _hints(function, parameters)
+            said = tuple((p.name, hints.get(p.name, Any), _Default(p.default)) for p in parameters)
+            try:
+                self.model, self.schema = _arguments(said)
+            except TypeError:  # A hint that cannot be hashed.
+                self.model, self.schema = _arguments.__wrapped__(said)
+        except (NameError, PydanticUserError) as error:
+            raise InvalidInput(f"The parameters of {whose} cannot be given as JSON: {error}") from None
+
+    def bind(self, arguments: bytes) -> tuple[list[Any], dict[str, Any]]:
+        """The positional and keyword arguments in this JSON. Raises pydantic's ValidationError."""
+        parsed = self.model.model_validate_json(arguments)
+        values = list(zip(self._parameters, vars(parsed).values(), strict=True))
+        return (
+            [value for each, value in values if each.kind is each.POSITIONAL_ONLY],
+            {each.name: value for each, value in values if each.kind is not each.POSITIONAL_ONLY},
+        )
+
+
 class FunctionTool(Tool):
     """The arguments that a `functools.partial` binds are hidden from the model, which cannot change them."""
 
@@ -70,38 +95,23 @@ class FunctionTool(Tool):
             )
         self.description = inspect.getdoc(inner) or ""
         self._function = function
-        self._parameters = [
+        offered = [
             each
             for each in inspect.signature(function).parameters.values()
             if each.name not in bound and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         ]
-        try:
-            hints = _hints(inner, self._parameters)
-            said = tuple((p.name, hints.get(p.name, Any), _Default(p.default)) for p in self._parameters)
-            try:
-                self._model, self.parameters = _arguments(said)
-            except TypeError:  # A hint that cannot be hashed.
-                self._model, self.parameters = _arguments.__wrapped__(said)
-        except (NameError, PydanticUserError) as error:
-            raise InvalidInput(
-                f"The parameters of tool {self.name} cannot be given as JSON: {error}"
-            ) from None
+        self._signature = Signature(inner, offered, f"tool {self.name}")
+        self.parameters = self._signature.schema
 
     def identify(self, identity: Identity) -> Any:
         return identity.of_tool(self._function)
 
     async def run(self, face: Face, arguments: dict[str, Any]) -> str:
         try:
-            parsed = self._model.model_validate_json(to_json(arguments))
+            args, kwargs = self._signature.bind(to_json(arguments))
         except ValidationError as error:
             raise ToolError(f"The arguments of {self.name} are not valid: {describe(error)}") from None
-        values = list(zip(self._parameters, vars(parsed).values(), strict=True))
-        call = partial(
-            self._function,
-            *(value for each, value in values if each.kind is each.POSITIONAL_ONLY),
-            **{each.name: value for each, value in values if each.kind is not each.POSITIONAL_ONLY},
-        )
-        result = await invoke(face, call)
+        result = await invoke(face, partial(self._function, *args, **kwargs))
         if isinstance(result, str | Promise):
             return str(result).encode(errors="replace").decode()
         try:

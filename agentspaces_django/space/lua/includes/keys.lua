@@ -47,6 +47,8 @@ local key = {
 
 
   -- Assets.
+  query = prefix .. 'query:',             -- digest: id of the latest task that ran this query
+  outdated = prefix .. 'outdated',        -- hash: asset to the position before which its queries are stale
 
 
   -- Discovery.
