@@ -38,7 +38,7 @@ class Policy:
         except KeyError:
             if len(self._by_rules) >= MOST_REMEMBERED:  # Writers choose their agents' names.
                 self._by_rules.clear()
-            verdict = self._by_rules[question] = self._judge(*question)
+            verdict = self._by_rules[question] = self.judge(*question)
         return verdict or (self.answers.current.get(question) if self.answers else None)
 
     def decide(self, who: str, operation: str, scope: str) -> Verdict:
@@ -46,14 +46,14 @@ class Policy:
         return self.decided(who, operation, scope) or self.reconsider(who, operation, scope)
 
     def reconsider(self, who: str, operation: str, scope: str) -> Verdict:
-        if verdict := self._judge(who, operation, scope):
+        if verdict := self.judge(who, operation, scope):
             return verdict
         assert self.answers
         return self.answers.ask((who, operation, scope))
 
     def review(self) -> bool:
         """Asks the authorizer again all that is still for it to say. True if an answer has changed."""
-        return bool(self.answers and self.answers.review(lambda question: not self._judge(*question)))
+        return bool(self.answers and self.answers.review(lambda question: not self.judge(*question)))
 
     def without_expired(self) -> "Policy":
         """Itself, unless a grant has expired since it was read."""
@@ -69,8 +69,8 @@ class Policy:
     def pauses(self, agent: str, space: str) -> bool:
         return bool(self.paused) and any((a, s) in self.paused for a in (agent, "") for s in (space, ""))
 
-    def _judge(self, who: str, operation: str, scope: str) -> Verdict | None:
-        """None if it is for the authorizer to say."""
+    def judge(self, who: str, operation: str, scope: str) -> Verdict | None:
+        """What holds for as long as these rules do, or None if it is for the authorizer to say."""
         peer = who.partition("/")[0]
         if barred := self.barred.get(peer, f"there is no peer {peer!r}"):
             return Verdict(False, barred)
