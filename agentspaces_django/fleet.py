@@ -10,6 +10,7 @@ from .agents.cards import Card
 from .assets.public import *  # noqa: F403
 from .coordination.public import *  # noqa: F403
 from .discovery.public import *  # noqa: F403
+from .discovery.search import SearchableTools
 from .durations import Duration, patience
 from .exceptions import InvalidInput
 from .group import connect, prepare
@@ -24,7 +25,6 @@ from .tasks.following import Event
 from .tasks.sending import Options
 from .tasks.spaces import Space
 from .tasks.task import Status, Task
-from .tools.agents import FleetTools
 from .usage.public import *  # noqa: F403
 
 if TYPE_CHECKING:
@@ -162,9 +162,9 @@ async def _agents(face: Face) -> list[Card]:
 
 def tools(
     agents: Collection[str] | None = None, *, timeout: Duration | None = None, owner: Any = None
-) -> FleetTools:
+) -> SearchableTools:
     """The live agents, or those named, as tools for a model."""
-    return FleetTools(agents, timeout, owner)
+    return SearchableTools(agents, timeout, owner)
 
 
 def openai(provider: str | None = None, **client_options: Any) -> OpenAI:

@@ -170,11 +170,11 @@ class Chat:
         if self._chain and (turn := await self._chain.recall(face, self._messages)):
             if self._streams and "tool_calls" not in turn.message:
                 self._text.add(turn.text)
-            return turn, await self._toolbox.current(face, resumed=True)
-        offered = await self._toolbox.current(face)
+            return turn, (await self._toolbox.offer(face, self._messages, resumed=True)).callable
+        offer = await self._toolbox.offer(face, self._messages, _forced(self._request))
         try:
             turn = await ask(
-                face, _with_tools(self._request, offered), self._text.add if self._streams else None
+                face, _with_tools(self._request, offer.shown), self._text.add if self._streams else None
             )
         except Exception:
             if take := running.get():
@@ -182,7 +182,14 @@ class Chat:
             raise
         if self._chain:
             await self._chain.record(face, turn)
-        return turn, offered
+        return turn, offer.callable
+
+
+def _forced(request: dict[str, Any]) -> str | None:
+    match request.get("tool_choice"):
+        case {"function": {"name": str(name)}}:
+            return name
+    return None
 
 
 def _with_tools(request: dict[str, Any], offered: Mapping[str, Any]) -> dict[str, Any]:

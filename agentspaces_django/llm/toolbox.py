@@ -4,11 +4,13 @@ import asyncio
 import contextvars
 import queue
 import threading
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from functools import partial
-from typing import Any, cast
+from itertools import islice
+from typing import Any, NamedTuple, cast
 
+from ..conf import settings
 from ..exceptions import InvalidInput
 from ..journal.identity import Identity
 from ..journal.journal import Place
@@ -17,7 +19,7 @@ from ..runtime.invoking import closing_connections
 from ..runtime.take import running
 from ..space.faces import Face, block
 from ..tools.functions import FunctionTool
-from ..tools.tool import Tool, ToolSet, run_tool
+from ..tools.tool import Search, Tool, ToolSet, run_tool
 from .replies import Message
 from .resuming import Chain
 
@@ -26,6 +28,11 @@ SHOWN_ARGUMENTS = 2000
 
 Tools = ToolSet | Callable[..., Any] | Iterable[ToolSet | Callable[..., Any]] | None
 Job = Callable[[], Coroutine[Any, Any, Message]]
+
+
+class Offer(NamedTuple):
+    shown: Mapping[str, Tool]
+    callable: Mapping[str, Tool]  # Also those that were found, and that no longer fit.
 
 
 class Toolbox:
@@ -40,15 +47,71 @@ class Toolbox:
             *(each.identity() for each in self._sets),
         ]
 
-    async def current(self, face: Face, *, resumed: bool = False) -> dict[str, Tool]:
-        tools: list[Tool] = [*self._functions]
-        for each in self._sets:
-            tools += (await (each.recent(face) if resumed else each.current(face))).values()
-        by_name = {tool.name: tool for tool in tools}
-        if len(by_name) < len(tools):
-            [(name, _)] = Counter(tool.name for tool in tools).most_common(1)
-            raise InvalidInput(f"Two tools are named {name!r}. Rename one, or leave it out.")
-        return by_name
+    async def offer(
+        self, face: Face, messages: list[Message], forced: str | None = None, *, resumed: bool = False
+    ) -> Offer:
+        """For the turn that follows `messages`. `forced` names the tool that the model must call.
+
+        What searches found is read from the messages, so it is the same after a crash, and in a later turn
+        of the conversation.
+        """
+
+        async def tools_of(tools: ToolSet) -> Mapping[str, Tool]:
+            return await (tools.recent(face) if resumed else tools.current(face))
+
+        most = settings().discovery_tools.max_tools
+        sets = [(each, await tools_of(each)) for each in self._sets]
+        # The fleet may have been on either side of the limit when an earlier attempt's model was asked.
+        hidden = [] if resumed else _too_many(sets, most - len(self._functions))
+        given = [*self._functions, *(t for each, tools in sets if each not in hidden for t in tools.values())]
+        searches = [search for each in (self._sets if resumed else hidden) if (search := each.search())]
+        searches += [each for each in given if isinstance(each, Search)]
+        shown = _by_name([each for each in given if not isinstance(each, Search)])
+        if not searches or (resumed and searches[0].name in shown):
+            return Offer(shown, shown)
+        search = searches[0].over([scope for each in searches for scope in each.scopes])
+        shown = _by_name([*shown.values(), search])
+        found: dict[str, Tool] = {}
+        if names := _found(search, messages):
+            reach = ChainMap[str, Tool](*[cast(Any, await tools_of(scope)) for scope in search.scopes])
+            found = {name: reach[name] for name in names if name in reach and name not in shown}
+        for each, tools in sets:
+            if forced and each in hidden and forced in tools:
+                shown.setdefault(forced, tools[forced])
+        latest = islice((each for each in found.items() if each[0] not in shown), max(most - len(shown), 0))
+        return Offer(shown | dict(latest), found | shown)
+
+
+def _by_name(tools: list[Tool]) -> dict[str, Tool]:
+    by_name = {tool.name: tool for tool in tools}
+    if len(by_name) < len(tools):
+        [(name, _)] = Counter(tool.name for tool in tools).most_common(1)
+        raise InvalidInput(f"Two tools are named {name!r}. Rename one, or leave it out.")
+    return by_name
+
+
+def _too_many(sets: list[tuple[ToolSet, Mapping[str, Tool]]], room: int) -> list[ToolSet]:
+    """The sets to put behind a search: the largest, until half of the room is free for what it finds."""
+    count, hidden = sum(len(tools) for _, tools in sets), []
+    if count > room:
+        for each, tools in sorted(sets, key=lambda pair: -len(pair[1])):
+            if count > room // 2 and tools and each.search():
+                hidden.append(each)
+                count -= len(tools)
+    return hidden
+
+
+def _found(search: Search, messages: list[Message]) -> list[str]:
+    """The names that searches gave, the latest search first."""
+    results: list[list[str]] = []
+    asked: set[str] = set()
+    for message in messages:
+        if message["role"] == "assistant":
+            calls = [each for each in message.get("tool_calls") or () if isinstance(each, Mapping)]
+            asked = {str(c.get("id")) for c in calls if c.get("function", {}).get("name") == search.name}
+        elif str(message.get("tool_call_id")) in asked and isinstance(message.get("content"), str):
+            results.append(search.named_in(message["content"]))
+    return [name for names in reversed(results) for name in names]
 
 
 async def answer_calls(

@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Protocol
 
 from ..agents.cards import Card, Skill
-from ..conf import settings
+from ..conf import extension, settings
 
 
 class ToolFilter(Protocol):
@@ -21,6 +21,12 @@ class ToolNaming(Protocol):
 
     def names(self, offers: Sequence[tuple[Card, Skill]]) -> Sequence[str]:
         """One distinct name for each offer, of up to 64 ASCII letters, digits, '_' and '-'."""
+
+
+def offered(card: Card, skill: Skill) -> bool:
+    """Whether the settings let a model know of a handler. An allowlist applies besides."""
+    conf = settings().tools
+    return (card.attested or not conf.require_attested) and bool(extension(conf.filter).allows(card, skill))
 
 
 class EveryAgent:

@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
@@ -53,6 +53,20 @@ class Tool(ABC):
     @abstractmethod
     async def run(self, face: Face, arguments: dict[str, Any]) -> str:
         """The text that the model is given."""
+
+
+class Search(Tool):
+    """A tool that finds others. `fleet.chat` offers those that its results name."""
+
+    scopes: Sequence["ToolSet"]  # Where it looks.
+
+    @abstractmethod
+    def over(self, scopes: Sequence["ToolSet"]) -> "Search":
+        """The same tool, looking there instead."""
+
+    @abstractmethod
+    def named_in(self, result: str) -> list[str]:
+        """The names of the tools that a result tells of, best first."""
 
 
 class ToolResult(NamedTuple):
@@ -132,6 +146,10 @@ class ToolSet(ABC):
     async def recent(self, face: Face) -> Mapping[str, Tool]:
         """With those that have just gone, for finishing the calls of an earlier attempt."""
         return await self.current(face)
+
+    def search(self) -> Search | None:
+        """What stands in for these tools when there are too many to offer."""
+        return None
 
     def identity(self) -> Any:
         """Plain data that tells this set from others, and is the same in every process."""

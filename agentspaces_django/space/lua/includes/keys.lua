@@ -52,6 +52,8 @@ local key = {
 
 
   -- Discovery.
+  vector = prefix .. 'vector:',           -- digest: a card's encrypted vector, or who is making it
+  embedders = prefix .. 'embedders',      -- hash: digest to when a peer last searched, and with what
 
 
   -- MCP.
