@@ -41,13 +41,13 @@ def _declared(length: str | bytes | None) -> int:
         return 0
 
 
-def _check_size(size: int) -> None:
+def check_size(size: int) -> None:
     if size > (limit := settings().api.max_body):
         raise TooLarge(f"The body is over the limit of {limit} bytes.")
 
 
 def check_declared_size(request: HttpRequest) -> None:
-    _check_size(_declared(request.META.get("CONTENT_LENGTH")))
+    check_size(_declared(request.META.get("CONTENT_LENGTH")))
 
 
 def read_object(request: HttpRequest) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def read_object(request: HttpRequest) -> dict[str, Any]:
     if request.content_type != JSON:
         raise UnsupportedMediaType("", f"Send the body as {JSON}.")
     body = request.read(settings().api.max_body + 1)
-    _check_size(len(body))
+    check_size(len(body))
     try:
         data = from_json(body.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False)
     except ValueError as error:

@@ -13,6 +13,7 @@ from ...exceptions import InvalidInput
 from ...group import connect, prepare
 from ...models import Surface
 from ...space.faces import BLOCKING, block
+from ...space.store import Draft
 from ...tasks import sending
 
 
@@ -82,9 +83,8 @@ def _encode(skill: Skill, data: Any) -> bytes:
     return payload
 
 
-def submit(card: Card, type_name: str | None, data: Any, owner: Any, key: str | None) -> tuple[str, bool]:
-    """The task's id, and whether it is new."""
-    skills = _taking(card, type_name)
+def draft_for(card: Card, skills: list[Skill], data: Any, owner: Any) -> Draft:
+    """A task for the first of `skills`, which take one type, that wants `data`."""
     payload = _encode(skills[0], data)
     skill = next((each for each in skills if each.filter.matches_payload(payload)), None)
     if skill is None:
@@ -92,7 +92,12 @@ def submit(card: Card, type_name: str | None, data: Any, owner: Any, key: str | 
         raise ValidationError({"input": f"{card.name} takes only input where {wanted}."})
     # By its full name, so that no other peer's agent of that name can take it.
     options: sending.Options = {"to": card.agent, "owner": owner}
-    draft = sending.draft(Encoded(skill.type, payload, {}), skill.space, options, owed=True)
+    return sending.draft(Encoded(skill.type, payload, {}), skill.space, options, owed=True)
+
+
+def submit(card: Card, type_name: str | None, data: Any, owner: Any, key: str | None) -> tuple[str, bool]:
+    """The task's id, and whether it is new."""
+    draft = draft_for(card, _taking(card, type_name), data, owner)
     if key is not None:
         # The prefix keeps callers from claiming keys that the project's own code uses for them.
         draft = block(sending.keyed(BLOCKING, draft, f"api:{key}"))
