@@ -119,7 +119,14 @@ class StreamRestarted(FleetError):
 
 
 class BudgetExceeded(FleetError):
-    """A model call does not fit in a budget."""
+    """A model call does not fit in a budget, or has waited too long for its provider's RPM or TPM.
+
+    `retry_after` is the seconds until it may fit, or None if waiting will not help.
+    """
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 class ToolError(FleetError):

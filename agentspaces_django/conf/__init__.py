@@ -85,7 +85,7 @@ class Settings:
     @cached_property
     def all_spaces(self) -> tuple[str, ...]:
         """SPACES, and then those of the built-in features."""
-        return tuple(dict.fromkeys([*self.spaces, *(name for _, name in marked(self, "space"))]))
+        return tuple(dict.fromkeys([*self.spaces, *(name for _, name in marked(self, "space") if name)]))
 
 
 @cache

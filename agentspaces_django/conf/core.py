@@ -15,6 +15,9 @@ class Provider:
     models: tuple[str, ...] = key((), list_of(text))
     timeout: float = key(600.0, seconds)
     max_retries: int = key(2, whole(0))
+    rpm: int | None = key(None, whole(1))
+    tpm: int | None = key(None, whole(1))
+    stream_usage: bool = key(True, flag)
 
 
 def providers_by_name(given: object, name: str) -> dict[str, Provider]:

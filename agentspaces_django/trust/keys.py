@@ -10,7 +10,20 @@ from django.utils import timezone
 
 from ..conf import extension, settings
 from ..exceptions import AwaitingApproval, Misconfigured
-from ..models import AllowlistEntry, Fleet, Grant, Pause, Peer, PeerKey, Revision, Secret, SpaceRule, Surface
+from ..models import (
+    AllowlistEntry,
+    Budget,
+    Fleet,
+    Grant,
+    Pause,
+    Peer,
+    PeerKey,
+    Price,
+    Revision,
+    Secret,
+    SpaceRule,
+    Surface,
+)
 from ..space.keyring import FRESH_FOR, Keyring, Trust, key_from
 from . import peers, secrets
 from .answers import Answers
@@ -219,6 +232,8 @@ class _Source:
             frozenset((each.agent, each.space) for each in pauses if not each.worker),
             frozenset(each.worker for each in pauses if each.worker),
             self._answers,
+            list(Price.objects.using(using).filter(group=group).order_by("pk")),
+            list(Budget.objects.using(using).filter(group=group).order_by("pk")),
         )
 
 

@@ -1,11 +1,11 @@
 """Who may do what, by the rules as they were at one moment. Asking makes no query."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ..models import Admission, Operation
+from ..models import Admission, Budget, Operation, Price
 from ..space.keyring import Verdict
 from .answers import MOST_REMEMBERED, Answers, Question
 
@@ -29,6 +29,8 @@ class Policy:
     paused: frozenset[tuple[str, str]]
     drained: frozenset[str]  # Node ids.
     answers: Answers | None = None  # Those of the authorizer, if there is one.
+    prices: Sequence[Price] = ()
+    budgets: Sequence[Budget] = ()
     _by_rules: dict[Question, Verdict | None] = field(default_factory=dict, init=False)
 
     def decided(self, who: str, operation: str, scope: str) -> Verdict | None:

@@ -44,6 +44,15 @@ local key = {
 
 
   -- Usage and budgets.
+  usage = prefix .. 'usage',                    -- zset: sealed model calls by position, until all have read them
+  usage_readers = prefix .. 'usage-readers',    -- zset: the rollups and each sink, by how far they have read
+  meters = prefix .. 'meters',                  -- zset: processes with calls in flight, by last heartbeat
+  meters_missing = prefix .. 'meters-missing',  -- hash: process id to when it first looked dead
+  parked = prefix .. 'parked',                  -- zset: tasks that wait for a budget, by since when
+  in_flight = prefix .. 'in-flight:',           -- process id: hash of call id to its hold, see metering.lua
+  settled = prefix .. 'settled:',               -- process id: set of the calls that it may yet send again
+  budget = prefix .. 'budget:',                 -- digest of budget, subject and period: hash of spent and held
+  rate = prefix .. 'rate:',                     -- provider: hash of requests (r) and tokens (t) in each slot
 
 
   -- Assets.

@@ -1,0 +1,41 @@
+-- Settles for the dead, wakes parked tasks if the budgets have changed, and gives out turns to read the log.
+-- Args: readers, budgets (a fingerprint of them), keep
+-- Returns: {reader, its position} for each that has calls to read and is now this caller's
+--@include endings
+--@include metering
+local TURN, WORK, SPREAD = 30000, 200, 3000
+settle_for_the_dead()
+
+if call('HGET', key.meta, 'budgets') ~= args.budgets then
+  -- A task may yet be parked by a process that has not heard of the change.
+  call('HSET', key.meta, 'budgets', args.budgets, 'unpark', int(now + SPREAD))
+end
+local function parked(id)
+  local record = load(id)
+  return record and record.state == 'delayed' and record.cause == 'parked' and record
+end
+local before = call('HGET', key.meta, 'unpark')
+for _, id in ipairs(call('ZRANGE', key.parked, '-inf', before, 'BYSCORE', 'LIMIT', 0, WORK)) do
+  local record = parked(id)
+  if record then reopen(id, record, 0) end
+  call('ZREM', key.parked, id)
+end
+for _, id in ipairs(call('ZRANDMEMBER', key.parked, 50)) do
+  if not parked(id) then call('ZREM', key.parked, id) end
+end
+
+local turns, newest = {}, call('ZRANGE', key.usage, -1, -1, 'WITHSCORES')[2]
+for _, reader in ipairs(args.readers) do
+  if newest or reader ~= 'rollups' then call('ZADD', key.usage_readers, 'NX', 0, reader) end
+  local read = tonumber(call('ZSCORE', key.usage_readers, reader))
+  if newest and tonumber(newest) > read and call('SET', key.chore .. 'usage ' .. reader, '', 'NX', 'PX', TURN) then
+    table.insert(turns, {reader, read})
+  end
+end
+-- A sink that no worker has had for a day no longer keeps calls in the log.
+for _, reader in ipairs(args.readers) do call('SET', key.chore .. 'reads ' .. reader, '', 'PX', A_DAY) end
+for _, reader in ipairs(call('ZRANGE', key.usage_readers, 0, 50)) do
+  if call('EXISTS', key.chore .. 'reads ' .. reader) == 0 then call('ZREM', key.usage_readers, reader) end
+end
+call('PEXPIRE', key.usage_readers, A_DAY)
+return turns
