@@ -1,6 +1,11 @@
 """Mount these at `agentspaces/`."""
 
-from django.urls import include, path
+from django.urls import include, path, re_path
+
+from .web.mcp import unmounted
 
 app_name = "agentspaces"
-urlpatterns = [path("api/", include("agentspaces_django.web.api.urls"))]
+urlpatterns = [
+    path("api/", include("agentspaces_django.web.api.urls")),
+    re_path(r"^mcp/?$", unmounted.view),
+]
