@@ -3,7 +3,7 @@ import os
 from tests.project.settings import MIDDLEWARE, ROOT_URLCONF, STATIC_URL, TEMPLATES  # noqa: F401
 
 SECRET_KEY = "only for benchmarks"
-ALLOWED_HOSTS = ["testserver"]
+ALLOWED_HOSTS = ["testserver", "127.0.0.1"]
 INSTALLED_APPS = [
     "django.contrib.admin",
     "django.contrib.auth",
@@ -16,3 +16,4 @@ INSTALLED_APPS = [
 DATABASES = {
     "default": {"ENGINE": "django.db.backends.sqlite3", "NAME": f"{os.environ['BENCH_DIRECTORY']}/db.sqlite3"}
 }
+AGENTSPACES = {"API": {"RATE": "1000000/min"}}

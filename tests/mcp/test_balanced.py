@@ -13,7 +13,8 @@ import pytest
 from agentspaces_django.tasks.task import Status, Task
 from tests.api.agents import kitchen
 from tests.mcp.agents import office
-from tests.mcp.calling import OLD, balancer, bare, connected, eventually, export, standing
+from tests.mcp.calling import OLD, PATH, balancer, bare, connected, eventually, export, standing
+from tests.mcp.test_http import begin, cancel, cook
 from tests.mcp.test_tools import TODAY
 
 pytestmark = pytest.mark.slow
@@ -56,6 +57,15 @@ async def test_the_python_client(hosts, token, version, arrive):
         await cancelled(progress)
         await asyncio.to_thread(worker.drain, 0)
         await session.told_of([])
+
+
+async def test_one_process_cancels_a_call_that_another_holds(gate, hosts, token):
+    async with bare(hosts[0], token) as holding, bare(hosts[1], token) as other:
+        await begin(other)
+        holding.headers["Mcp-Session-Id"] = other.headers["Mcp-Session-Id"]
+        async with holding.stream("POST", **cook(OLD, "slow")) as call:
+            await other.post(PATH, json=cancel())
+            assert b"The task was cancelled." in await call.aread()
 
 
 @pytest.fixture(scope="session")

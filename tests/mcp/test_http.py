@@ -159,6 +159,7 @@ async def test_a_stream_that_reopens_hears_what_it_missed(gate, host, token):
             async for line in stream.aiter_lines():
                 if line.startswith("id: "):
                     return line.removeprefix("id: ")
+        raise AssertionError("The stream ended.")
 
     async with bare(host, token) as client:
         await begin(client)

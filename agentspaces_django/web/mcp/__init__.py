@@ -1,4 +1,4 @@
-"""The MCP server. The SDK is slow to import, so only the first request, or `manage.py fleet mcp`, loads it."""
+"""The MCP server. The SDK is slow to import, so it is loaded only when it is first used."""
 
 import asyncio
 from importlib import import_module

@@ -113,7 +113,8 @@ class _Exchange:
         in_session = sessions.apply_to(self._headers)
         if in_session and self._scope["method"] == "GET":
             response = await sessions.stream(self._headers)
-            return await response(self._scope, self.receive, self.send)
+            await response(self._scope, self.receive, self.send)
+            return
         if in_session and method == "initialize":
             self._added.append((sessions.HEADER.encode(), (await sessions.begin()).encode()))
         scope = {
