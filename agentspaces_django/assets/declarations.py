@@ -1,5 +1,6 @@
 """`@asset`, and the handler that answers its queries."""
 
+import inspect
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -82,6 +83,9 @@ class AssetDeclaration(Declaration):
     lease: Duration = "2m"
     result_space: str | None = None
 
+    def parameters(self, site: Site) -> list[inspect.Parameter]:
+        return site.parameters
+
     def handler(self, site: Site) -> Handler:
         name = check_name(self.name or site.name, "asset")
         if len(name) > LONGEST_NAME:
@@ -90,7 +94,8 @@ class AssetDeclaration(Declaration):
             raise InvalidInput("An asset answers only its callers: it has no tags, where or result_space.")
         if not isinstance(self.shared, bool):
             raise InvalidInput(f"shared={self.shared!r} must be True or False.")
-        for each in site.parameters:
+        parameters = self.parameters(site)
+        for each in parameters:
             if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
                 raise InvalidInput(f"An asset names each of its parameters, so it cannot take {each}.")
             if each.name in RESERVED:
@@ -100,7 +105,10 @@ class AssetDeclaration(Declaration):
                 )
         if twin := next((each for each in _serving(name) if each != (site.cls, site.name)), None):
             raise InvalidInput(f"{twin[0].__name__}.{twin[1]} also serves asset {name!r}. Rename one.")
-        signature = Signature(site.method, site.parameters, f"asset {name!r}")
+        store = settings().vector_store
+        if store.enabled and name == store.asset and hasattr(site.cls, "__agent__"):
+            raise InvalidInput(f"The vector store also serves asset {name!r}. Rename one.")
+        signature = Signature(site.method, parameters, f"asset {name!r}")
         query = QueryType(name, signature)
         space = check_space(self.space or settings().discovery_tools.data_space)
         lane = Lane(space, query.name, Filter(query.schema, None, None), site.agent, site.name, KIND)

@@ -7,8 +7,23 @@ from ..space.faces import AWAITING, BLOCKING, block
 from . import catalog, fetching
 from .catalog import Asset
 from .rows import Rows
+from .vectors.documents import Documents
+from .vectors.store import Document
 
-__all__ = ["Asset", "Rows", "aassets", "afetch", "ainvalidate", "assets", "fetch", "invalidate"]
+__all__ = [
+    "Asset",
+    "Document",
+    "Rows",
+    "aassets",
+    "afetch",
+    "ainvalidate",
+    "assets",
+    "documents",
+    "fetch",
+    "invalidate",
+]
+
+documents = Documents()
 
 
 def fetch(asset: str, /, *, owner: Any = None, timeout: Duration | None = None, **parameters: Any) -> Rows:

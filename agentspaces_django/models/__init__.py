@@ -1,4 +1,5 @@
 from .conversations import ConversationRecord
+from .documents import DocumentChange, StoredDocument
 from .keys import Peer, PeerKey, Secret, Wrapping
 from .outbox import OutboxEntry
 from .revision import Revision
@@ -11,6 +12,7 @@ __all__ = [
     "AllowlistEntry",
     "Budget",
     "ConversationRecord",
+    "DocumentChange",
     "Fleet",
     "Grant",
     "Operation",
@@ -22,6 +24,7 @@ __all__ = [
     "Revision",
     "Secret",
     "SpaceRule",
+    "StoredDocument",
     "Surface",
     "Token",
     "UsageCursor",
