@@ -63,7 +63,9 @@ async def test_one_process_cancels_a_call_that_another_holds(gate, hosts, token)
     async with bare(hosts[0], token) as holding, bare(hosts[1], token) as other:
         await begin(other)
         holding.headers["Mcp-Session-Id"] = other.headers["Mcp-Session-Id"]
-        async with holding.stream("POST", **cook(OLD, "slow")) as call:
+        slow = cook(OLD, "slow")
+        slow["json"]["params"]["_meta"] = {"progressToken": 1}
+        async with holding.stream("POST", **slow) as call:
             await other.post(PATH, json=cancel())
             assert b"The task was cancelled." in await call.aread()
 

@@ -11,6 +11,7 @@ from django.test import Client
 from agentspaces_django.models import Token
 from agentspaces_django.tasks.task import Status, Task
 from agentspaces_django.trust import tokens
+from agentspaces_django.web.mcp import http
 from tests.api.calling import waiting
 from tests.mcp.calling import OLD, PATH, bare, eventually, export, request, standing
 
@@ -118,6 +119,18 @@ async def test_a_client_that_goes_away_cancels_its_task(gate, host, token, versi
         await eventually(lambda: sent and waiting("end:"))
         call.cancel()
     await eventually(lambda: not waiting("end:") and Task(sent[0]).status() == Status.CANCELLED)
+
+
+async def test_a_slow_call_is_kept_alive(gate, host, token, monkeypatch):
+    monkeypatch.setattr(http, "KEEP_ALIVE_INTERVAL", 0.02)
+    async with bare(host, token) as client, client.stream("POST", **cook(OLD, "slow")) as call:
+        lines = call.aiter_lines()
+        assert (call.headers["Content-Type"], await anext(lines)) == ("text/event-stream", ": keep-alive")
+        gate.set()
+        [data] = [line async for line in lines if line.startswith("data: ")]
+    assert (
+        json.loads(data.removeprefix("data: "))["result"]["structuredContent"]["result"]["served"] == "slow"
+    )
 
 
 @pytest.fixture

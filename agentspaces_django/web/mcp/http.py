@@ -4,51 +4,54 @@ import asyncio
 import contextvars
 import signal
 import sys
-from contextlib import nullcontext
+from collections.abc import Coroutine, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import anyio
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from pydantic_core import from_json
-from rest_framework.exceptions import APIException
+from rest_framework.exceptions import APIException, ParseError
 
 from ..access import headers_of
-from ..api import bodies
 from ..api.errors import Unavailable
 from . import calls, errors, gate, sessions
+from .replies import Reply
 from .server import Caller, FleetServer
 
 # This often, an open request checks that its token still works.
 RECHECK = 1.0
+KEEP_ALIVE_INTERVAL = 15.0
 
 _CALLER = "agentspaces.caller"
 
-_managers: dict[asyncio.AbstractEventLoop, tuple[asyncio.Task[None], asyncio.Future[Any]]] = {}
+_hosts: dict[object, tuple[asyncio.Task[None], asyncio.Future[None], StreamableHTTPSessionManager]] = {}
 
 
-async def _host(started: asyncio.Future[StreamableHTTPSessionManager]) -> None:
-    try:
+async def _manager(json_response: bool) -> StreamableHTTPSessionManager:
+    """It must run in a task of its own. Some servers have no lifespan, so the first request starts that."""
+
+    async def host() -> None:
+        try:
+            async with manager.run():
+                started.set_result(None)
+                await anyio.sleep_forever()
+        finally:
+            started.cancel()
+            del _hosts[key]
+
+    loop = asyncio.get_running_loop()
+    if (key := (loop, json_response)) not in _hosts:
         server = FleetServer(lambda ctx: ctx.request.scope[_CALLER])  # type: ignore[union-attr]
         # The gate has limited the body, by a setting that may change.
-        manager = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=sys.maxsize)
-        async with manager.run():
-            started.set_result(manager)
-            await anyio.sleep_forever()
-    except Exception as error:
-        if started.done():
-            raise
-        started.set_exception(error)
-    finally:
-        del _managers[started.get_loop()]
-
-
-async def _manager() -> StreamableHTTPSessionManager:
-    """It must run in a task of its own. Some servers have no lifespan, so the first request starts that."""
-    loop = asyncio.get_running_loop()
-    if loop not in _managers:
+        manager = StreamableHTTPSessionManager(
+            server, json_response=json_response, stateless=True, max_request_body_size=sys.maxsize
+        )
         started = loop.create_future()
-        _managers[loop] = loop.create_task(_host(started), context=contextvars.Context()), started
-    return await asyncio.shield(_managers[loop][1])  # type: ignore[no-any-return]
+        _hosts[key] = loop.create_task(host(), context=contextvars.Context()), started, manager
+    _, started, manager = _hosts[key]
+    await asyncio.shield(started)
+    return manager
 
 
 def _is_stopping() -> bool:
@@ -57,100 +60,102 @@ def _is_stopping() -> bool:
     return bool(getattr(server, "should_exit", False))
 
 
-def _peek(body: bytes) -> dict[str, Any]:
+def _peek(body: bytes) -> Any:
     """It is for the SDK to refuse a malformed message."""
     try:
-        message = from_json(body)
+        return from_json(body)
     except ValueError:
-        return {}
-    return message if isinstance(message, dict) else {}
+        return None
+
+
+def _at(message: Any, *path: str) -> Any:
+    for name in path:
+        message = message.get(name) if isinstance(message, dict) else None
+    return message
 
 
 class _Exchange:
     def __init__(self, scope: Any, receive: Any, send: Any) -> None:
-        self._scope, self._receive, self._send = scope, receive, send
+        self._scope, self._receive, self._reply = scope, receive, Reply(send)
         self._headers = headers_of(scope["headers"])
         self._unread: bytes | None = None
-        self._added: list[tuple[bytes, bytes]] = []
-        self._started = self._ended = False
+        self._work = anyio.CancelScope()
         self._refusal: APIException | None = None
-
-    async def receive(self) -> Any:
-        if self._unread is None:
-            return await self._receive()
-        body, self._unread = self._unread, None
-        return {"type": "http.request", "body": body}
-
-    async def send(self, message: Any) -> None:
-        if message["type"] == "http.response.start":
-            self._started = True
-            message = {**message, "headers": [*message.get("headers", ()), *self._added]}
-        else:
-            self._ended = not message.get("more_body")
-        await self._send(message)
 
     async def serve(self) -> None:
         try:
             owner = await gate.admit(self._scope, self._headers)
             self._unread = await gate.read_body(self._receive)
-            message = _peek(self._unread)
-            standing = self._scope["method"] == "GET" or message.get("method") == "subscriptions/listen"
-            with gate.standing_stream(owner) if standing else nullcontext(), anyio.CancelScope() as scope:
-                watching = asyncio.create_task(self._watch(scope, standing))
-                try:
-                    await self._dispatch(owner, message)
-                finally:
-                    watching.cancel()
+            with self._work, ExitStack() as stack:
+                await self._dispatch(owner, _peek(self._unread), stack)
         except Exception as error:
             self._refusal = errors.public(error)
-        if self._refusal and not self._started:
-            await self._refuse(self._refusal)
-        elif self._started and not self._ended:
-            await self._send({"type": "http.response.body"})
+        await self._reply.finish(self._refusal)
 
-    async def _dispatch(self, owner: str, message: dict[str, Any]) -> None:
-        method, params = message.get("method"), message.get("params", {})
-        in_session = sessions.apply_to(self._headers)
+    async def _dispatch(self, owner: str, message: Any, stack: ExitStack) -> None:
+        method, in_session = _at(message, "method"), sessions.apply_to(self._headers)
+        standing = self._scope["method"] == "GET" or method == "subscriptions/listen"
+        stack.enter_context(self._meanwhile(self._watch(standing)))
+        if standing:
+            stack.enter_context(gate.standing_stream(owner))
         if in_session and self._scope["method"] == "GET":
             response = await sessions.stream(self._headers)
-            await response(self._scope, self.receive, self.send)
+            await response(self._scope, self._replay, self._reply.send)
             return
         if in_session and method == "initialize":
-            self._added.append((sessions.HEADER.encode(), (await sessions.begin()).encode()))
-        scope = {
-            **self._scope,
-            _CALLER: Caller(owner, sessions.request_key(self._headers, message.get("id"))),
-        }
-        await (await _manager()).handle_request(scope, self.receive, self.send)
-        # Without sessions, the SDK acknowledges this and does no more.
-        cancels = method == "notifications/cancelled" and isinstance(params, dict)
-        if cancels and (key := sessions.request_key(self._headers, params.get("requestId"))):
-            await calls.cancel_request(owner, key)
+            self._reply.headers[sessions.HEADER] = await sessions.begin()
+        # On the older protocol, the SDK's event stream is slower than JSON, and is cut when a server stops.
+        unwatched = method == "tools/call" and _at(message, "params", "_meta", "progressToken") is None
+        if as_json := in_session and unwatched:
+            stack.enter_context(self._meanwhile(self._keep_alive()))
+        caller = Caller(owner, sessions.request_key(self._headers, _at(message, "id")))
+        manager = await _manager(as_json)
+        await manager.handle_request({**self._scope, _CALLER: caller}, self._replay, self._reply.send)
+        if method == "notifications/cancelled":  # Without sessions, the SDK only acknowledges this.
+            key = sessions.request_key(self._headers, _at(message, "params", "requestId"))
+            if key:
+                await calls.cancel_request(owner, key)
 
-    async def _watch(self, scope: anyio.CancelScope, standing: bool) -> None:
+    async def _replay(self) -> Any:
+        if self._unread is None:
+            return await self._receive()
+        body, self._unread = self._unread, None
+        return {"type": "http.request", "body": body}
+
+    @contextmanager
+    def _meanwhile(self, watch: Coroutine[Any, Any, None]) -> Iterator[None]:
+        """If `watch` raises, the request ends with that."""
+
+        def ended(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and isinstance(error := task.exception(), Exception):
+                self._refusal = errors.public(error)
+                self._work.cancel()
+
+        task = asyncio.create_task(watch)
+        task.add_done_callback(ended)
         try:
-            while True:
-                await asyncio.sleep(RECHECK)
-                await gate.holder(self._headers)
-                if standing and _is_stopping():
-                    raise Unavailable
-        except Exception as error:
-            self._refusal = errors.public(error)
-            scope.cancel()
+            yield
+        finally:
+            task.cancel()
 
-    async def _refuse(self, error: APIException) -> None:
-        status = error.status_code
-        body = bodies.encode(errors.body_of(errors.message_of(error), status))
-        headers = {"content-type": bodies.JSON, "content-length": len(body), "cache-control": "no-store"}
-        if status == 401:
-            headers["www-authenticate"] = "Bearer"
-        if status == 405:
-            headers["allow"] = ", ".join(gate.METHODS)
-        if wait := getattr(error, "wait", None):
-            headers["retry-after"] = wait
-        raw = [(name.encode(), str(value).encode()) for name, value in headers.items()]
-        await self._send({"type": "http.response.start", "status": status, "headers": raw})
-        await self._send({"type": "http.response.body", "body": body})
+    async def _watch(self, standing: bool) -> None:
+        while True:
+            await asyncio.sleep(RECHECK)
+            await gate.holder(self._headers)
+            if standing and _is_stopping():
+                raise Unavailable
+
+    async def _keep_alive(self) -> None:
+        """What the SDK does for an event stream and not for JSON: it pings, and notices a disconnect."""
+        while not self._reply.ended:
+            try:
+                async with asyncio.timeout(KEEP_ALIVE_INTERVAL):
+                    message = await self._receive()
+            except TimeoutError:
+                await self._reply.keep_alive()
+            else:
+                if message["type"] == "http.disconnect" and not self._reply.ended:
+                    raise ParseError("The client has gone.")
 
 
 async def serve(scope: Any, receive: Any, send: Any) -> None:

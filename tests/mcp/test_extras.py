@@ -1,0 +1,37 @@
+"""The discovery and capability tools, which have switches of their own."""
+
+import pytest
+from mcp import MCPError
+
+from tests.api.calling import allow
+from tests.mcp.test_tools import EXPORTED, refusal
+
+
+@pytest.fixture
+def on_for_models(configure):
+    configure(DISCOVERY_TOOLS={"AGENTS": True})
+    allow("*", surface="tools")
+
+
+@pytest.fixture
+def on_for_clients(on_for_models, configure):
+    configure(MCP={"DISCOVERY_TOOLS": True})
+
+
+async def test_what_models_may_use_is_not_thereby_exported(on_for_models, gate, connect):
+    async with connect() as session:
+        assert await session.names() == EXPORTED
+        with pytest.raises(MCPError, match="no tool"):
+            await session.call("find_fleet_agents", {"question": "cook a dish"})
+
+
+async def test_a_search_gives_only_tools_that_the_client_can_call(on_for_clients, gate, connect):
+    async def find(question):
+        result = await session.call("find_fleet_agents", {"question": question})
+        return [each["tool"] for each in result.structured_content["agents"]]
+
+    async with connect() as session:
+        assert await session.names() == ["find_fleet_agents", *EXPORTED]
+        assert not (await session.call((await find("cook a dish"))[0], {"dish": "pie"})).is_error
+        assert set(await find("inspector audit")) <= set(EXPORTED)
+        assert "question" in refusal(await session.call("find_fleet_agents", {}))
