@@ -23,6 +23,7 @@ _CAUSES = {
     "death": "the process that held it died",
     "interrupted": "its process died or shut down, which spent no attempt",
     "returned": "its worker handed it back, which spent no attempt",
+    "parked": "it was parked until a budget has room, which spent no attempt",
     "error": "its handler raised an exception",
 }
 
@@ -40,10 +41,11 @@ class Completion(NamedTuple):
 
 class Release(NamedTuple):
     claim: Claim
-    verdict: Literal["return", "retry", "fail"]
+    verdict: Literal["return", "retry", "fail", "park"]
     delay: float = 0.0
     failure: Failure | None = None
     forget: tuple[str, ...] = ()  # Keys to delete from the journal.
+    parked_for: float = 0.0  # It wakes sooner if the budgets change.
 
 
 Outcome = Completion | Release
@@ -104,8 +106,8 @@ def _seal_failure(store: Store, entry_id: str, failure: Failure) -> bytes:
 
 async def release(store: Store, releases: Sequence[Release], *, persist: bool = False) -> list[str]:
     takes: list[dict[str, Any]] = []
-    for claim, verdict, delay, failure, forget in releases:
-        terms = {"verdict": verdict, "delay": round(delay * 1000), "forget": forget}
+    for claim, verdict, delay, failure, forget, parked_for in releases:
+        terms = {"verdict": verdict, "delay": round((delay or parked_for) * 1000), "forget": forget}
         takes.append({"id": claim.id, "token": claim.token, **terms})
         if failure:
             takes[-1]["error"] = _seal_failure(store, claim.id, failure)
@@ -132,7 +134,7 @@ async def failure_of(store: Store, entry_id: str, record: Record) -> Failure:
 async def explain(store: Store, entry_id: str, cause: str, sealed: bytes | None) -> Failure:
     """Why a take gave no result."""
     reason = _CAUSES.get(cause, "no reason was recorded")
-    if cause == "error" and sealed:
+    if cause in ("error", "parked") and sealed:
         try:
             return Failure(*from_json((await store.open(f"{entry_id}!", sealed)).payload))
         except EntryRejected as error:

@@ -95,6 +95,8 @@ def facts(user: Any, params: dict[str, str]) -> str:
         "took": display.span((timeline.root.end or display.now()) - timeline.root.start),
         "due": display.moment(entry.due),
         "failure": entry.state == "failed" and rows.failure(entry, entry.cause, entry.error, private=private),
+        "parked": (entry.state, entry.cause) == ("delayed", "parked")
+        and rows.failure(entry, entry.cause, entry.error, private=private),
         "spans": timeline.rows(),
         "length": display.span(timeline.length),
         "clipped": timeline.clipped,

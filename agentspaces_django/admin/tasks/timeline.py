@@ -163,7 +163,8 @@ class Timeline:
     def _explain(self, entry: Described, attempt: Span, event: Logged) -> None:
         cause, _, sealed = event.data.partition(b" ")
         found = rows.failure(entry, cause.decode(errors="replace"), sealed, private=self._private)
-        _end(attempt, event.position, "interrupted" if cause in (b"interrupted", b"returned") else "failed")
+        blameless = cause in (b"interrupted", b"returned", b"parked")
+        _end(attempt, event.position, "interrupted" if blameless else "failed")
         attempt.why, attempt.content = found.reason, found.traceback
 
     def _work(self, attempt: Span, event: Logged, *, private: bool) -> None:

@@ -1,6 +1,7 @@
 -- Ends takes without a result.
 -- Args: takes ({id, token, verdict, delay, error, forget (journal keys)}, ...), keep. The verdict is
---       return (no attempt is spent), retry (one is, and the last makes a dead letter) or fail (a dead letter now)
+--       return (no attempt is spent), park (the same, but it waits for a budget, and `error` says which),
+--       retry (one is spent, and the last makes a dead letter) or fail (a dead letter now)
 -- Returns, for each take: ok, lost or cancelled
 --@include endings
 local function release(take)
@@ -11,8 +12,13 @@ local function release(take)
   record.error = take.error or record.error
   record.strikes, record.company = nil, nil  -- It did not kill its process.
   for _, field in ipairs(take.forget) do call('HDEL', key.journal .. take.id, field) end
+  if record.cause == 'parked' then record.cause = 'returned' end
   if take.verdict == 'return' then
     reopen(take.id, record, take.delay, 'returned')
+  elseif take.verdict == 'park' then
+    record.cause = 'parked'
+    call('ZADD', key.parked, int(now), take.id)
+    reopen(take.id, record, take.delay, 'parked')
   else
     if take.verdict == 'fail' then record.limit = 0 end
     spend_attempt(take.id, record, 'error', take.delay)
