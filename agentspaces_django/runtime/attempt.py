@@ -15,7 +15,7 @@ from ..agents.handlers import Handler
 from ..agents.registry import Agent
 from ..agents.returns import outputs
 from ..durations import seconds
-from ..exceptions import Fail, InvalidInput, LeaseLost, RedisUnavailable, Retry, Undecided
+from ..exceptions import BudgetExceeded, Fail, InvalidInput, LeaseLost, RedisUnavailable, Retry, Undecided
 from ..space.faces import AWAITING, BLOCKING, block
 from ..space.keyring import WRITE, UnknownContentKey
 from ..space.store import Store
@@ -38,6 +38,15 @@ async def result_space_of(store: Store, handler: Handler) -> str | None:
     if not verdict.allowed and handler.outputs:
         report(f"What {handler.lane.name} returns reaches only its caller, as {verdict.reason}")
     return handler.result_space if verdict.allowed else None
+
+
+def _budget_behind(error: BaseException | None) -> BudgetExceeded | None:
+    """Frameworks wrap what a client raises. A handler's own Fail or Retry stands."""
+    for _ in range(10):
+        if error is None or isinstance(error, BudgetExceeded | Fail | Retry):
+            break
+        error = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
+    return error if isinstance(error, BudgetExceeded) else None
 
 
 class Attempt:
@@ -128,6 +137,10 @@ class Attempt:
         ):  # That is no fault of the task's.
             logger.warning("%r is given back: %s", take, error)
             return Release(take.claim, "return", FIRST_BACKOFF)
+        if (refusal := _budget_behind(error)) and refusal.retry_after is not None:
+            logger.warning("%r is parked: %s", take, refusal)
+            why = Failure(str(refusal), "it waits for a budget")
+            return Release(take.claim, "park", 0, why, parked_for=max(refusal.retry_after, 0.1))
         delay = min(FIRST_BACKOFF * 2 ** min(take.attempt - 1, 16), LONGEST_BACKOFF) * random.uniform(0.5, 1)
         if isinstance(error, Retry) and error.after is not None:
             try:
@@ -136,6 +149,10 @@ class Attempt:
                 error = bad_delay
         signals.take_failed.send_robust(Take, take=take, error=error)
         trace, forget = "".join(traceback.format_exception(error)), take.journal.to_ask_afresh()
+        if refusal:
+            logger.warning("%r failed for good: %s", take, refusal)
+            why = Failure(str(refusal), "a budget refused one of its model calls", trace)
+            return Release(take.claim, "fail", 0, why)
         if isinstance(error, Fail):
             logger.warning("%r failed for good: %s", take, error.reason)
             return Release(

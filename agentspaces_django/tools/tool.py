@@ -11,6 +11,7 @@ from pydantic_core import from_json, to_json
 
 from ..conf import settings
 from ..exceptions import (
+    BudgetExceeded,
     Fail,
     InvalidInput,
     LeaseLost,
@@ -34,7 +35,7 @@ logger = logging.getLogger(__name__)
 LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 # These concern the handler, and nothing that a model says next can mend them.
-_NOT_FOR_THE_MODEL = (LeaseLost, Retry, Fail, Misconfigured, RedisUnavailable, Undecided)
+_NOT_FOR_THE_MODEL = (LeaseLost, Retry, Fail, Misconfigured, RedisUnavailable, Undecided, BudgetExceeded)
 
 
 class Tool(ABC):
