@@ -8,7 +8,7 @@ from django.core.signals import setting_changed
 from django.db.models.signals import post_migrate
 from django.utils.module_loading import autodiscover_modules
 
-from . import conf
+from . import conf, signals
 from .checks import problems
 from .exceptions import AwaitingApproval
 
@@ -22,7 +22,14 @@ class AgentSpacesConfig(AppConfig):
         checks.register(problems, "agentspaces")
         setting_changed.connect(_on_setting_changed)
         post_migrate.connect(_make_keys, sender=self)
+        signals.chores_due.connect(_tend_usage)
         autodiscover_modules("agents")
+
+
+async def _tend_usage(group: Any, **kwargs: Any) -> None:
+    from .usage.chores import tend
+
+    await tend(group)
 
 
 def _forget_group() -> None:

@@ -18,3 +18,6 @@ take_started = Signal()
 take_completed = Signal()
 take_failed = Signal()
 take_lost = Signal()
+
+# For the fleet's own features. Every worker process sends it, with `group`, about every 2 s.
+chores_due = Signal()

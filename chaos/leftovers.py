@@ -15,6 +15,8 @@ _GROUP = {
     "decks": ("decks", False),  # The list of deployments' agent cards.
     "lanes:*": ("lanes:.*", True),  # Which handlers want a type.
     "chore:*": ("chore:.*", True),  # Whose turn the housekeeping is.
+    "usage-readers": ("usage-readers", True),  # How far the rollups have read.
+    "settled:*": ("settled:.*", True),  # Each process's last few model calls.
     "bell:topic:*": ("bell:topic:.*", True),  # Which processes to wake for a type's next entry.
 }
 _OF_LIVE_WORKERS = ("processes", "profiles")

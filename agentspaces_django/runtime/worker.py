@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from django.db import connections
 from django.db.backends.signals import connection_created
 
+from .. import signals
 from ..agents.cards import card_of
 from ..agents.directory import publish
 from ..agents.registry import registry
@@ -210,3 +211,4 @@ async def _chores(group: Group) -> None:
         for tree in trees:
             await events.compact(store, tree.decode())
         await asyncio.to_thread(_tend_database)
+    await signals.chores_due.asend(Worker, group=group)
