@@ -33,18 +33,6 @@ def _essence(body: bytes) -> bytes:
     return body
 
 
-def _decoded(headers: httpx2.Headers, raw: bytes) -> tuple[bytes, bool]:
-    """The body, and whether it ends properly. The SDK leaves a compressed stream before its trailer."""
-    if "content-encoding" not in headers:
-        return raw, True
-    pieces: list[bytes] = []
-    try:
-        pieces.extend(httpx2.Response(200, headers=headers, stream=httpx2.ByteStream(raw)).iter_bytes())
-    except httpx2.DecodingError:
-        return b"".join(pieces), False
-    return b"".join(pieces), True
-
-
 def _is_whole_stream(body: bytes) -> bool:
     """Whether it holds all of the event that ends a reply. The end of the bytes proves nothing."""
     ending = _ENDING.search(body, max(len(body) - 1024, 0)) or _ENDING.search(body)
@@ -89,9 +77,9 @@ class Recording:
     async def finish(self, face: Face, upstream: httpx2.Response, *, read_to_end: bool) -> None:
         """Records the reply, if all of it came."""
         headers = {name: upstream.headers.get(name, "") for name in ("content-type", "x-request-id")}
-        body, intact = _decoded(upstream.headers, b"".join(self.chunks))
+        body = b"".join(self.chunks)
         streamed = headers["content-type"].startswith("text/event-stream")
-        whole = _is_whole_stream(body) if streamed else read_to_end and intact
+        whole = _is_whole_stream(body) if streamed else read_to_end
         try:
             packed = whole and pack([headers, zlib.compress(body, 1)])
         except Unstorable:  # It is too large. The handler can still use it.

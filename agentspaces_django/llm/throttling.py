@@ -15,6 +15,7 @@ import httpx2
 import openai
 
 from ..exceptions import Fail
+from ..runtime import database
 from ..runtime.lease import Hold
 from ..runtime.take import Take, running
 from ..space.faces import Face
@@ -84,11 +85,13 @@ class Throttle:
         if self._waited + delay > PATIENCE:
             raise Throttled(f"{who} was still throttling after {self._waited:.0f} s.", response)
         self._waited += max(delay, 0.05)  # Tiny delays must not add up to endless requests.
-        await _pause(face, self._take, delay)
+        await pause(face, self._take, delay)
         return True
 
 
-async def _pause(face: Face, take: Take, delay: float) -> None:
+async def pause(face: Face, take: Take, delay: float) -> None:
+    """Waits while the take keeps its lease."""
+    await database.give_back(face)
     end = time.monotonic() + delay
     with Hold(take.lease, delay):
         while (left := end - time.monotonic()) > 0:

@@ -3,21 +3,39 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing, contextmanager
+from functools import partial
 
 import httpx2
 
 from ..runtime import database
 from ..space.faces import AWAITING, BLOCKING, Face, block, refuse_blocking_the_hub
+from ..usage.meter import Attribution, Meter
 from . import connections
-from .calls import ModelCall
+from .calls import ModelCall, is_json
 from .recording import Recording
-from .throttling import Throttle
+from .throttling import Throttle, pause
+
+# Requests to this host are served by the fleet, and metered by the process that talks to the provider.
+FLEET_HOST = "fleet.invalid"
+
+
+def _meter(provider: str, request: httpx2.Request) -> Meter:
+    if request.method == "POST" and request.url.host != FLEET_HOST and is_json(request):
+        return Meter(provider, request.url.path, request.content, Attribution.current())
+    return Meter(provider, "", b"", Attribution(""))
+
+
+def _without(headers: httpx2.Headers, *names: str) -> httpx2.Headers:
+    return httpx2.Headers(
+        [(name, value) for name, value in headers.raw if name.decode().lower() not in names]
+    )
 
 
 class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
-    """One round trip. Its bytes pass untouched. The SDK may stop early, so closing finishes it too."""
+    """One round trip. The SDK may stop early, so closing finishes it too."""
 
-    def __init__(self, face: Face, call: ModelCall, recording: Recording | None) -> None:
+    def __init__(self, face: Face, call: ModelCall, meter: Meter, recording: Recording | None) -> None:
+        self._meter = meter
         self._face = face
         self._call = call
         self._recording = recording
@@ -25,33 +43,58 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         self._upstream: httpx2.Response | None = None
         self._read = self._read_to_end = False
 
+    def __del__(self) -> None:
+        self._meter.abandon()  # A stream that is dropped unread would keep its reservation.
+
+    def _outgoing(self) -> httpx2.Request:
+        request, body = self._call.request, self._meter.body_to_send()
+        if not self._meter.asked:
+            return request
+        headers = _without(request.headers, "content-length")
+        return httpx2.Request(
+            "POST", request.url, headers=headers, content=body, extensions=request.extensions
+        )
+
     async def send(self) -> httpx2.Response:
-        call, request, blocking = self._call, self._call.request, self._face.blocking
+        call, blocking, sent = self._call, self._face.blocking, False
+        await self._meter.reserve(self._face, call.take and partial(pause, self._face, call.take))
         try:
             with self._finishing_on_error():
                 call.start()
+                request = self._outgoing()
                 connection = connections.borrow(request.url, None if blocking else asyncio.get_running_loop())
                 self._connection = connection
                 if call.take:
                     call.take.when_over(connection.hang_up)
                     await database.give_back(self._face)
+                sent = True
                 if blocking:
                     request.extensions["trace"] = connection.trace
                     upstream = connection.transport.handle_request(request)
                 else:
                     request.extensions["trace"] = connection.atrace
                     upstream = await connection.transport.handle_async_request(request)
-        except BaseException:
-            await self._give_back()
+        except BaseException as error:
+            # If it was this side that gave up, the provider has the prompt and may bill it.
+            if sent and (isinstance(error, httpx2.ReadTimeout) or not isinstance(error, httpx2.HTTPError)):
+                self._meter.abandon()
+            try:
+                await self._meter.settle(self._face)
+            finally:
+                await self._give_back()
             raise
         self._upstream = upstream
         call.status, call.headers = upstream.status_code, upstream.headers
+        self._meter.begin(upstream.status_code, upstream.headers.get("content-type", ""))
+        headers = upstream.headers
+        if self._meter.asked or "content-encoding" in headers:  # It is decompressed here, once for all.
+            headers = _without(headers, "content-encoding", "content-length")
         return httpx2.Response(
             upstream.status_code,
-            headers=upstream.headers,
+            headers=headers,
             stream=self,
             extensions=upstream.extensions,
-            request=request,
+            request=call.request,
         )
 
     @contextmanager
@@ -62,6 +105,8 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
             raise
         except BaseException as error:
             self._call.finish(error)
+            if self._upstream:
+                self._meter.abandon()
             if self._call.take and isinstance(error, httpx2.TransportError):
                 self._call.take.check()  # If the take is over, that is why the connection broke.
             raise
@@ -72,26 +117,35 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         return first
 
     def _pass(self, chunk: bytes) -> bytes:
+        chunk = self._meter.feed(chunk)
         self._call.progress()
         if self._recording:
             self._recording.chunks.append(chunk)
         return chunk
 
+    def _rest(self) -> bytes:
+        rest = self._meter.rest()
+        if self._recording:
+            self._recording.chunks.append(rest)
+        return rest
+
     def __iter__(self) -> Iterator[bytes]:
         if self._first_read() and self._upstream:
-            self._chunks = self._upstream.iter_raw()
+            self._chunks = self._upstream.iter_bytes()
         with self._finishing_on_error():
             for chunk in self._chunks:
                 yield self._pass(chunk)
         self._read_to_end = True
+        yield self._rest()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         if self._first_read() and self._upstream:
-            self._achunks = self._upstream.aiter_raw()
+            self._achunks = self._upstream.aiter_bytes()
         with self._finishing_on_error():
             async for chunk in self._achunks:
                 yield self._pass(chunk)
         self._read_to_end = True
+        yield self._rest()
 
     def close(self) -> None:
         block(self.aclose())
@@ -101,10 +155,13 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         if upstream is None:
             return
         self._call.finish()
+        if not self._read_to_end:  # This may be the garbage collector, which must not wait for Redis.
+            self._meter.abandon()
         try:
             upstream.close() if self._face.blocking else await upstream.aclose()
         finally:
             await self._give_back()
+        await self._meter.settle(self._face)  # Before the journal has it, so no replay goes uncounted.
         if self._recording and upstream.is_success:
             whole = self._read_to_end and not self._call.error
             await self._recording.finish(self._face, upstream, read_to_end=whole)
@@ -148,8 +205,10 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
     ) -> httpx2.Response:
         throttle = Throttle(self._provider, request, self._retries)
         while True:
-            response = await _Exchange(face, ModelCall(self._provider, request), recording).send()
-            if response.status_code != 429:
+            meter = _meter(self._provider, request)
+            response = await _Exchange(face, ModelCall(self._provider, request), meter, recording).send()
+            throttled = response.status_code == 429
+            if not throttled and not (meter.asked and response.is_client_error):
                 return response
             if face.blocking:
                 with closing(response):
@@ -159,5 +218,7 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
                     await response.aread()
             if recording:
                 recording.chunks.clear()
-            if not await throttle.wait_out(face, response):
+            if not (
+                await throttle.wait_out(face, response) if throttled else meter.objected(response.content)
+            ):
                 return response

@@ -61,7 +61,7 @@ class Meter:
         self._rates: Rates | None = None
         self._status: int | None = None
         self._reply: Reply | None = None
-        self._asked = False
+        self.asked = False  # `body_to_send` has changed the body.
         self._filter: WithoutUsage | None = None
         self.tokens: Tokens | None = None  # What was recorded, once it is settled.
 
@@ -159,16 +159,16 @@ class Meter:
         request = self._request
         if not request:
             return self._body
-        self._asked = (
+        self.asked = (
             request.streams_without_usage
             and self._conf.stream_usage
             and (self._provider, request.model) not in _not_asked
         )
-        return request.asking_for_usage() if self._asked else self._body
+        return request.asking_for_usage() if self.asked else self._body
 
     def objected(self, error_body: bytes) -> bool:
         """Whether a refusal is of what `body_to_send` added. A new meter will not add it: send again."""
-        if self._request and self._asked and self._status in (400, 422) and b"stream_options" in error_body:
+        if self._request and self.asked and self._status in (400, 422) and b"stream_options" in error_body:
             _not_asked.add((self._provider, self._request.model))
             return True
         return False
@@ -178,7 +178,7 @@ class Meter:
         self._status, streamed = status, content_type.startswith("text/event-stream")
         if self._request and 200 <= status < 300:
             self._reply = Reply(self._request, streamed)
-            self._filter = WithoutUsage() if self._asked and streamed else None
+            self._filter = WithoutUsage() if self.asked and streamed else None
 
     def feed(self, chunk: bytes) -> bytes:
         """Takes the reply's next bytes, cut anywhere, and gives those to pass on, which may be none."""
@@ -188,7 +188,8 @@ class Meter:
 
     def rest(self) -> bytes:
         """What `feed` has held back, at the end of the reply."""
-        return self._filter.rest if self._filter else b""
+        held, self._filter = self._filter, None
+        return held.rest if held else b""
 
     async def settle(self, face: Face) -> None:
         """Records the call and frees its reservation. Only the first `settle` or `abandon` counts.

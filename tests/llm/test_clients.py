@@ -92,6 +92,7 @@ def test_each_call_starts_progresses_and_finishes_once(ask, model, heard, form):
     (first, call), *middle, last = heard
     assert (first, set(middle), last) == ("started", {("progressed", call)}, ("finished", call))
     assert (call.provider, call.model, call.status) == ("default", "scripted", 200)
+    model.requests[0].pop("stream_options", None)  # The meter's addition.
     assert (call.error, call.take, call.body) == (None, None, model.requests[0])
 
 
