@@ -1,51 +1,29 @@
-"""Ranks the tools of one surface by how well they fit a question."""
-
-from __future__ import annotations
+"""Ranks tools or assets by how well they fit a question."""
 
 import asyncio
-import re
 import threading
+import time
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..embedding import Embedding
+from ..assets.catalog import Asset
+from ..embedding import Embedding, embedder
 from ..embedding.hashing import HashingEmbedder
+from ..group import Group, connect, prepare
 from ..space.faces import Face
 from ..space.store import Store
-from ..tools.agents import AgentTool, Listed
-from ..tools.printable import printable
-from .scoring import Features, Matrix, Postings, as_arrays
-from .vectors import NUMBER, Vectors
+from ..tools.agents import AgentTool
+from . import adverts
+from .scoring import Features, Matrix, Postings, as_arrays, best_first
+from .texts import text_of
+from .vectors import NUMBER, CardVectors
 
 T = TypeVar("T")
-
-LONGEST_TEXT = 2000
-
-_JOINTS = re.compile(r"[_.\-]+|(?<=[a-z0-9])(?=[A-Z])")
-
-
-def text_of(tool: AgentTool) -> str:
-    """What is embedded. It leaves out the peer and the tool's name, which change with the deployment."""
-    card, skill = tool.card, tool.skill
-    fields = tool.parameters.get("properties")
-    inputs = [
-        _JOINTS.sub(" ", name) + (f" ({about})" if (about := _description(schema)) else "")
-        for name, schema in (fields.items() if isinstance(fields, dict) else ())
-    ]
-    name, method, kind = (_JOINTS.sub(" ", each).lower() for each in (card.name, skill.method, skill.type))
-    return printable(f"{name}: {tool.description}\n{method} {kind}: {', '.join(inputs)}", LONGEST_TEXT)
-
-
-def _description(schema: object) -> object:
-    return schema.get("description") if isinstance(schema, dict) else None
-
-
-class _Built(NamedTuple):
-    listed: Listed
-    tools: list[AgentTool]
-    scorer: Any
+Item = TypeVar("Item", AgentTool, Asset)
 
 
 async def _aside(face: Face, work: Callable[..., T], *args: Any) -> T:
@@ -53,53 +31,67 @@ async def _aside(face: Face, work: Callable[..., T], *args: Any) -> T:
     return work(*args) if face.blocking else await asyncio.to_thread(work, *args)
 
 
-class Index:
+class _Index(Generic[Item]):
     def __init__(self, embedding: Embedding) -> None:
-        self.embedding = embedding
-        self._built: _Built | None = None
+        self._embedding = embedding
+        self._built: tuple[tuple[Item, ...], Any] = (), None
         self._lock = threading.Lock()  # Held only while computing, so either face may wait for it.
         self._texts: dict[object, str] = {}
         self._features: dict[str, Features] = {}
-        self._vectors: Vectors | None = None
+        self._vectors: CardVectors | None = None
 
-    async def ranked(self, store: Store, listed: Listed, question: str) -> Iterator[tuple[AgentTool, float]]:
-        """Best first, without those that have nothing in common with the question."""
-        face, source, built = store.face, self.embedding.source, self._built
-        asked: Any
+    async def scores(self, store: Store, items: tuple[Item, ...], question: str) -> Any:
+        face, source, (indexed, scorer) = store.face, self._embedding.source, self._built
+        stale = indexed is not items and indexed != items
         if isinstance(source, HashingEmbedder):
-            asked = as_arrays(source.features(question))
-            if not (built and built.listed is listed):
-                built = await _aside(face, self._build, listed, lambda: self._postings(source, listed))
-        else:
-            asked = await self.embedding.question(face, question)
-            if not (built and built.listed is listed):
-                self._vectors = self._vectors or Vectors(self.embedding, len(asked))
-                rows = await self._vectors.of(store, await _aside(face, self._texts_of, listed))
-                built = await _aside(face, self._build, listed, lambda: Matrix(rows, NUMBER))
-        scores, tools = built.scorer.scores(asked), built.tools
-        return ((tools[each], min(float(scores[each]), 1.0)) for each in _best_first(scores))
+            if stale:
+                scorer = await _aside(face, self._build, items, lambda: self._postings(source, items))
+            return scorer.scores(as_arrays(source.features(question)))
+        asked = await self._embedding.question(face, question)
+        if stale:
+            self._vectors = self._vectors or CardVectors(self._embedding, len(asked))
+            rows = await self._vectors.of(store, await _aside(face, self._texts_of, items))
+            scorer = await _aside(face, self._build, items, lambda: Matrix(rows, NUMBER))
+        return scorer.scores(asked)
 
-    def _build(self, listed: Listed, scorer: Callable[[], Any]) -> _Built:
+    def _build(self, items: tuple[Item, ...], scorer: Callable[[], Any]) -> Any:
         with self._lock:
-            if not (self._built and self._built.listed is listed):
-                self._built = _Built(listed, list(listed.tools.values()), scorer())
-            return self._built
+            if self._built[0] != items:
+                self._built = items, scorer()
+            return self._built[1]
 
-    def _texts_of(self, listed: Listed) -> list[str]:
+    def _texts_of(self, items: tuple[Item, ...]) -> list[str]:
         # A skill is the same object for as long as its deployment's cards are.
         known = self._texts
-        self._texts = texts = {t.skill: known.get(t.skill) or text_of(t) for t in listed.tools.values()}
-        return [texts[tool.skill] for tool in listed.tools.values()]
+        self._texts = texts = {each.skill: known.get(each.skill) or text_of(each) for each in items}
+        return [texts[each.skill] for each in items]
 
-    def _postings(self, source: HashingEmbedder, listed: Listed) -> Postings:
-        texts, known = self._texts_of(listed), self._features
+    def _postings(self, source: HashingEmbedder, items: tuple[Item, ...]) -> Postings:
+        texts, known = self._texts_of(items), self._features
         self._features = {text: known.get(text) or as_arrays(source.features(text)) for text in texts}
         return Postings([self._features[text] for text in texts])
 
 
-def _best_first(scores: Any) -> Iterator[int]:
-    """Ties keep their order. Most searches end among the first few, so the rest are sorted only if needed."""
-    bar = max(np.partition(scores, -64)[-64], 0) if len(scores) > 64 else 0
-    for among in (scores > bar, (scores > 0) & (scores <= bar)):
-        positions = np.flatnonzero(among)
-        yield from positions[np.argsort(-scores[positions], kind="stable")].tolist()
+@dataclass
+class _Searcher:
+    indexes: dict[tuple[type, str], _Index[Any]] = field(default_factory=dict)
+    advertise_at: float = 0
+
+
+_searchers: WeakKeyDictionary[Group, _Searcher] = WeakKeyDictionary()
+
+
+async def ranked(
+    face: Face, surface: str, items: tuple[Item, ...], question: str
+) -> Iterator[tuple[Item, float]]:
+    """All of one kind that a surface lists, best first, but for those with nothing of the question."""
+    if not items:
+        return iter(())
+    store, embedding = await connect(face), embedder()
+    searcher = _searchers.setdefault(await prepare(face), _Searcher())
+    if (now := time.monotonic()) >= searcher.advertise_at:
+        searcher.advertise_at = now + adverts.INTERVAL
+        await adverts.advertise(store, embedding.identity)
+    index = searcher.indexes.setdefault((type(items[0]), surface), _Index(embedding))
+    scores = np.minimum(await index.scores(store, items, question), 1)
+    return ((items[each], float(scores[each])) for each in best_first(scores))

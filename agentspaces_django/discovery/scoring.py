@@ -1,6 +1,6 @@
 """Two ways to score many texts against a question. Both give cosines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,3 +54,11 @@ class Matrix:
         # Row by row, which stays on this thread. BLAS's own threads stall on a busy host.
         scores: Vectors = np.vecdot(self._rows, question)
         return scores
+
+
+def best_first(scores: Vectors) -> Iterator[int]:
+    """The positions of those above 0. Most searches end early, so all but the best are sorted on demand."""
+    bar = max(float(np.partition(scores, -64)[-64]), 0) if len(scores) > 64 else 0
+    for among in (scores > bar, (scores > 0) & (scores <= bar)):
+        positions = np.flatnonzero(among)
+        yield from positions[np.argsort(-scores[positions], kind="stable")].tolist()

@@ -1,29 +1,22 @@
 """Finding agents by what they do."""
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, cast
-from weakref import WeakKeyDictionary
+from typing import Annotated, Any, cast
 
 from pydantic import Field
 from pydantic_core import from_json
 
 from ..agents.cards import Card, Skill
-from ..embedding import embedder
 from ..embedding.configured import check_question
 from ..exceptions import InvalidInput
-from ..group import Group, connect, prepare
+from ..group import connect
 from ..space.faces import Face
 from ..tools.agents import FleetTools
 from ..tools.tool import Search, ToolSet
-from . import adverts
 from .arguments import Arguments, BuiltInTool
 from .results import capped
-
-if TYPE_CHECKING:
-    from .index import Index
 
 MOST_FOR_A_MODEL = 20
 
@@ -39,34 +32,16 @@ class Match:
     skill: Skill = field(repr=False)
 
 
-@dataclass
-class _Searcher:
-    indexes: dict[str, "Index"] = field(default_factory=dict)  # By surface.
-    advertise_at: float = 0
-
-
-_searchers: WeakKeyDictionary[Group, _Searcher] = WeakKeyDictionary()
-
-
 async def find(face: Face, scope: FleetTools, question: str, limit: int, *, per_agent: bool) -> list[Match]:
     """The handlers in `scope` that fit best. With `per_agent`, only each agent's best."""
-    from .index import Index
+    from .index import ranked
 
     question = check_question(question)
     if type(limit) is not int or limit < 1:
         raise InvalidInput("limit must be a whole number, 1 or more.")
     store, listed = await connect(face), await scope.listed(face)
-    if not listed.tools:
-        return []
-    searcher, embedding = _searchers.setdefault(await prepare(face), _Searcher()), embedder()
-    if (now := time.monotonic()) >= searcher.advertise_at:
-        searcher.advertise_at = now + adverts.INTERVAL
-        await adverts.advertise(store, embedding.identity)
-    index = searcher.indexes.get(scope.surface) or searcher.indexes.setdefault(
-        scope.surface, Index(embedding)
-    )
     found: dict[str, Match] = {}
-    for tool, score in await index.ranked(store, listed, question):
+    for tool, score in await ranked(face, scope.surface, listed.in_order, question):
         key = tool.agent if per_agent else tool.name
         if key not in found and scope.wants(tool) and await listed.permits(store, tool.name):
             card = tool.card

@@ -9,6 +9,7 @@ from ..space.faces import Face
 from ..tasks.sending import owner_id
 from ..tools.agents import FleetTools
 from ..tools.tool import Tool, ToolSet
+from .data import FetchData, ListAssets
 from .search import FindAgents
 
 
@@ -22,6 +23,8 @@ class DiscoveryTools(ToolSet):
         conf = settings().discovery_tools
         tools: list[tuple[bool, Tool]] = [
             (conf.agents, FindAgents([FleetTools(owner=self._owner, surface=self._surface)])),
+            (conf.assets, ListAssets(self._surface)),
+            (conf.data, FetchData(self._surface, self._owner)),
         ]
         return {tool.name: tool for enabled, tool in tools if enabled}
 

@@ -18,7 +18,7 @@ PATIENCE = 15.0
 POLL_INTERVAL = 0.05
 
 
-class Vectors:
+class CardVectors:
     """By text. They are stored under the embedder's identity and their length, so never meet another's."""
 
     def __init__(self, embedding: Embedding, length: int) -> None:

@@ -54,7 +54,7 @@ class AgentTool(Tool):
         own = printable(skill.description, MAX_DESCRIPTION - min(len(card.description), MAX_DESCRIPTION // 2))
         if skill.where:
             own += f" It takes only input where {' and '.join(skill.where)}."
-        room = max(MAX_DESCRIPTION - len(own) - 1, MAX_DESCRIPTION // 4)
+        room = max(MAX_DESCRIPTION - len(own) - bool(own), MAX_DESCRIPTION // 4)
         shared = printable(card.description, room) or f"The {card.name} agent."
         self.description = printable(f"{shared} {own.lstrip()}" if own else shared)
 
@@ -132,6 +132,10 @@ class Listed:
                     self.unsettled.add(name)
                 if verdict is None or verdict.allowed:
                     self.tools[name] = tool
+
+    @cached_property
+    def in_order(self) -> tuple[AgentTool, ...]:
+        return tuple(self.tools.values())
 
     @cached_property
     def positions(self) -> dict[str, int]:
