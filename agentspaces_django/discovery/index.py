@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ..agents.cards import Skill
 from ..assets.catalog import Asset
 from ..embedding import Embedding, embedder
 from ..embedding.hashing import HashingEmbedder
@@ -36,7 +37,7 @@ class _Index(Generic[Item]):
         self._embedding = embedding
         self._built: tuple[tuple[Item, ...], Any] = (), None
         self._lock = threading.Lock()  # Held only while computing, so either face may wait for it.
-        self._texts: dict[object, str] = {}
+        self._texts: dict[Skill, str] = {}
         self._features: dict[str, Features] = {}
         self._vectors: CardVectors | None = None
 

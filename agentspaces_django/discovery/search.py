@@ -52,7 +52,9 @@ async def find(face: Face, scope: FleetTools, question: str, limit: int, *, per_
 
 
 class _Question(Arguments):
-    question: Annotated[str, Field(min_length=1, description="What you need done, in a sentence.")]
+    question: Annotated[
+        str, Field(min_length=1, description="The kind of work, as an agent might describe it.")
+    ]
     limit: Annotated[int, Field(ge=1, le=MOST_FOR_A_MODEL, description="How many agents to give.")] = 5
 
 

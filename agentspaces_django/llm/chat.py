@@ -170,7 +170,7 @@ class Chat:
         if self._chain and (turn := await self._chain.recall(face, self._messages)):
             if self._streams and "tool_calls" not in turn.message:
                 self._text.add(turn.text)
-            return turn, (await self._toolbox.offer(face, self._messages, resumed=True)).callable
+            return turn, await self._toolbox.resumed(face, self._messages)
         offer = await self._toolbox.offer(face, self._messages, _forced(self._request))
         try:
             turn = await ask(

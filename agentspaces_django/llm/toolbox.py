@@ -5,7 +5,7 @@ import contextvars
 import queue
 import threading
 from collections import ChainMap, Counter
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, cast
@@ -47,39 +47,44 @@ class Toolbox:
             *(each.identity() for each in self._sets),
         ]
 
-    async def offer(
-        self, face: Face, messages: list[Message], forced: str | None = None, *, resumed: bool = False
-    ) -> Offer:
-        """For the turn that follows `messages`. `forced` names the tool that the model must call.
-
-        What searches found is read from the messages, so it is the same after a crash, and in a later turn
-        of the conversation.
-        """
-
-        async def tools_of(tools: ToolSet) -> Mapping[str, Tool]:
-            return await (tools.recent(face) if resumed else tools.current(face))
-
+    async def offer(self, face: Face, messages: list[Message], forced: str | None) -> Offer:
+        """For the turn that follows `messages`. `forced` names the tool that the model must call."""
         most = settings().discovery_tools.max_tools
-        sets = [(each, await tools_of(each)) for each in self._sets]
-        # The fleet may have been on either side of the limit when an earlier attempt's model was asked.
-        hidden = [] if resumed else _too_many(sets, most - len(self._functions))
-        given = [*self._functions, *(t for each, tools in sets if each not in hidden for t in tools.values())]
-        searches = [search for each in (self._sets if resumed else hidden) if (search := each.search())]
-        searches += [each for each in given if isinstance(each, Search)]
-        shown = _by_name([each for each in given if not isinstance(each, Search)])
-        if not searches or (resumed and searches[0].name in shown):
-            return Offer(shown, shown)
-        search = searches[0].over([scope for each in searches for scope in each.scopes])
-        shown = _by_name([*shown.values(), search])
-        found: dict[str, Tool] = {}
-        if names := _found(search, messages):
-            reach = ChainMap[str, Tool](*[cast(Any, await tools_of(scope)) for scope in search.scopes])
-            found = {name: reach[name] for name in names if name in reach and name not in shown}
-        for each, tools in sets:
-            if forced and each in hidden and forced in tools:
-                shown.setdefault(forced, tools[forced])
+        sets = {each: await each.current(face) for each in self._sets}
+        hidden = _too_many(sets, most - len(self._functions))
+        given: list[Tool] = [*self._functions]
+        given += (tool for each in self._sets if each not in hidden for tool in sets[each].values())
+        search = _one_search([*(each.search() for each in hidden), *given])
+        if search is None:
+            return Offer(shown := _by_name(given), shown)
+        shown = _by_name([*(each for each in given if not isinstance(each, Search)), search])
+        for each in hidden:
+            if forced and forced in sets[each]:
+                shown.setdefault(forced, sets[each][forced])
+        found = await _found(search, messages, lambda scope: scope.current(face))
         latest = islice((each for each in found.items() if each[0] not in shown), max(most - len(shown), 0))
         return Offer(shown | dict(latest), found | shown)
+
+    async def resumed(self, face: Face, messages: list[Message]) -> Mapping[str, Tool]:
+        """For a turn of an earlier attempt, when the fleet may have been on either side of the limit."""
+        sets = [await each.recent(face) for each in self._sets]
+        stand_ins = [each.search() for each in self._sets]
+        others = [tools.values() for tools, stand_in in zip(sets, stand_ins, strict=True) if not stand_in]
+        own: dict[str, Tool] = {each.name: each for each in self._functions}
+        if search := _one_search([*stand_ins, *(tool for tools in others for tool in tools)]):
+            own.setdefault(search.name, search)
+            sets.append(await _found(search, messages, lambda scope: scope.recent(face)))
+        return _first_of([own, *sets])
+
+
+def _first_of(sets: list[Mapping[str, Tool]]) -> Mapping[str, Tool]:
+    return ChainMap(*cast(list[dict[str, Tool]], sets))
+
+
+def _one_search(tools: list[Tool | None]) -> Search | None:
+    """The searches among these, as one that looks wherever any of them does."""
+    searches = [each for each in tools if isinstance(each, Search)]
+    return searches[0].over([scope for each in searches for scope in each.scopes]) if searches else None
 
 
 def _by_name(tools: list[Tool]) -> dict[str, Tool]:
@@ -90,19 +95,24 @@ def _by_name(tools: list[Tool]) -> dict[str, Tool]:
     return by_name
 
 
-def _too_many(sets: list[tuple[ToolSet, Mapping[str, Tool]]], room: int) -> list[ToolSet]:
+def _too_many(sets: dict[ToolSet, Mapping[str, Tool]], room: int) -> list[ToolSet]:
     """The sets to put behind a search: the largest, until half of the room is free for what it finds."""
-    count, hidden = sum(len(tools) for _, tools in sets), []
+    count, hidden = sum(map(len, sets.values())), []
     if count > room:
-        for each, tools in sorted(sets, key=lambda pair: -len(pair[1])):
+        for each, tools in sorted(sets.items(), key=lambda pair: -len(pair[1])):
             if count > room // 2 and tools and each.search():
                 hidden.append(each)
                 count -= len(tools)
     return hidden
 
 
-def _found(search: Search, messages: list[Message]) -> list[str]:
-    """The names that searches gave, the latest search first."""
+async def _found(
+    search: Search, messages: list[Message], tools_of: Callable[[ToolSet], Awaitable[Mapping[str, Tool]]]
+) -> dict[str, Tool]:
+    """The tools that searches named and that are still within reach, the latest search first.
+
+    They are read from the messages, so are the same after a crash, and in a later turn of the conversation.
+    """
     results: list[list[str]] = []
     asked: set[str] = set()
     for message in messages:
@@ -111,7 +121,8 @@ def _found(search: Search, messages: list[Message]) -> list[str]:
             asked = {str(c.get("id")) for c in calls if c.get("function", {}).get("name") == search.name}
         elif str(message.get("tool_call_id")) in asked and isinstance(message.get("content"), str):
             results.append(search.named_in(message["content"]))
-    return [name for names in reversed(results) for name in names]
+    reach = _first_of([await tools_of(scope) for scope in search.scopes if results])
+    return {name: reach[name] for names in reversed(results) for name in names if name in reach}
 
 
 async def answer_calls(

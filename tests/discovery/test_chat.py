@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from pydantic import BaseModel
 
-from agentspaces_django import agent, fleet, take
+from agentspaces_django import agent, current_take, fleet, take
 from agentspaces_django.testing import Call
 from tests.support import until
 
@@ -130,3 +130,24 @@ def test_a_find_is_still_callable_after_a_crash(configure, inline, tools, crash)
     first, second, third = inline.model.requests
     assert (offered(first), offered(second)) == ([SEARCH], [SEARCH, "fleet_forecaster"])
     assert answered(third)["by"] == "forecaster"
+
+
+def test_a_search_that_was_cut_off_runs_though_the_fleet_now_fits(configure, inline):
+    @agent
+    class Lead:
+        @take
+        def lead(self, quest: Quest) -> str:
+            if current_take().attempt > 1:
+                allow("local/proofreader", allowed=False)
+                until(lambda: len(fleet.tools().definitions()) == 3)
+            return fleet.chat("Go", tools=fleet.tools()).text
+
+    configure(DISCOVERY_TOOLS={"MAX_TOOLS": 3})
+    trades()
+    inline.model.reply(search("weather"), "Done")
+    inline.crash(after_model_calls=1)
+    fleet.submit(Quest())
+    inline.drain()
+    first, second = inline.model.requests
+    assert (offered(first), len(offered(second))) == ([SEARCH], 3)
+    assert answered(second)["agents"][0]["tool"] == "fleet_forecaster"

@@ -14,7 +14,7 @@ from agentspaces_django.exceptions import Misconfigured, ModelError
 from agentspaces_django.space.faces import AWAITING, BLOCKING, block
 from agentspaces_django.testing import Call
 
-from .parts import Topics, answered, trades
+from .parts import Topics, answered, cards_embedded, trades, worker
 
 
 class Given:
@@ -75,6 +75,20 @@ async def test_openai_goes_through_the_fleets_client_to_the_provider_of_its_mode
         ("/v1/embeddings", "e", 64)
     }
     assert (embedder().identity, calls) == ("openai:e:64", ["own"] * 3)
+
+
+@pytest.mark.slow
+def test_processes_that_start_together_or_later_pay_for_each_card_once(topics, configure, provider, run):
+    configure(EMBEDDER={"TYPE": "openai"}, PROVIDERS={"default": {"BASE_URL": provider.url}})
+    run(*trades(), *(worker(f"filler{n}", "Fills in.") for n in range(196)))
+    code = "import django; django.setup(); from agentspaces_django import fleet; "
+    code += "print(fleet.find_agents('In French')[0].name)"
+    for count in (2, 1):
+        started = [
+            subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) for _ in range(count)
+        ]
+        assert [each.communicate()[0] for each in started] == [b"translator\n"] * count
+    assert len(cards_embedded()) == len(set(cards_embedded())) == 200
 
 
 async def test_any_class_will_do_but_its_vectors_are_checked(configure):

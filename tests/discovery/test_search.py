@@ -69,7 +69,7 @@ def test_nothing_in_common_finds_nothing(run):
 
 @pytest.mark.parametrize("arguments", [("",), (" ",), (None,), ("x", 0), ("x", "3")])
 def test_bad_arguments_are_refused(arguments):
-    with pytest.raises(InvalidInput, match="question|limit"):
+    with pytest.raises(InvalidInput, match=r"question|limit"):
         fleet.find_agents(*arguments)
 
 
