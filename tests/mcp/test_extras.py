@@ -3,6 +3,7 @@
 import pytest
 from mcp import MCPError
 
+from agentspaces_django import agent, asset
 from tests.api.calling import allow
 from tests.mcp.test_tools import EXPORTED, refusal
 
@@ -35,3 +36,38 @@ async def test_a_search_gives_only_tools_that_the_client_can_call(on_for_clients
         assert not (await session.call((await find("cook a dish"))[0], {"dish": "pie"})).is_error
         assert set(await find("inspector audit")) <= set(EXPORTED)
         assert "question" in refusal(await session.call("find_fleet_agents", {}))
+
+
+@pytest.fixture
+def library(configure, run):
+    @agent
+    class Library:
+        @asset("books", attempts=1)
+        def books(self, shelf: int) -> list[dict]:
+            if shelf < 0:
+                raise RuntimeError("private detail")
+            return [{"title": "Tides", "shelf": shelf}]
+
+    @agent
+    class Payroll:
+        @asset("salaries")
+        def salaries(self) -> list[dict]:
+            return [{"private detail": 1}]
+
+    configure(DISCOVERY_TOOLS={"ASSETS": True, "DATA": True}, MCP={"DISCOVERY_TOOLS": True})
+    allow("*", surface="tools")
+    allow("local/library", surface="mcp")
+    run(Library, Payroll)
+
+
+async def test_only_the_assets_of_exported_agents_are_shown_and_served(library, connect):
+    async def fetch(name, **parameters):
+        return await session.call("fetch_fleet_data", {"asset": name, "parameters": parameters})
+
+    async with connect() as session:
+        listed = (await session.call("list_fleet_assets")).structured_content["assets"]
+        assert [each["asset"] for each in listed] == ["books"]
+        assert (await fetch("books", shelf=2)).structured_content["rows"] == [{"title": "Tides", "shelf": 2}]
+        assert "There is no asset" in refusal(await fetch("salaries"))
+        assert "shelf" in refusal(await fetch("books", shelf="top"))
+        assert "failed" in refusal(await fetch("books", shelf=-1))

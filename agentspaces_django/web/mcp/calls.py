@@ -14,11 +14,14 @@ from rest_framework.exceptions import ValidationError
 from ...agents.returns import Encoded
 from ...conf import settings
 from ...exceptions import (
+    EntryRejected,
     FleetError,
     InvalidInput,
     KeyConflict,
+    NotPermitted,
     RedisUnavailable,
     TaskCancelled,
+    TaskError,
     TaskExpired,
     TaskFailed,
     TaskLost,
@@ -89,15 +92,19 @@ def _result(text: str, structured: dict[str, Any], meta: Any = None) -> types.Ca
 
 def _explain(tool: Tool, error: Exception) -> str:
     match error:
+        case ToolError(__context__=TaskError() | NotPermitted() | EntryRejected() as cause):
+            # Its own words are for the fleet's models, and may quote an exception.
+            return _explain(tool, cause)
         case TaskFailed():
             return f"{tool.name} failed: {error.public_reason}"
         case TaskTimeout():
-            return f"{tool.name} did not answer in time, and was cancelled."
+            ending = ", and was cancelled." if isinstance(tool, AgentTool) else "."
+            return f"{tool.name} did not answer in time{ending}"
         case TaskCancelled():
             return "The task was cancelled."
         case TaskExpired() | TaskLost():
             return "The task was dropped before it ended."
-        case KeyConflict():
+        case KeyConflict() if isinstance(tool, AgentTool):
             return "This session has used that request id for another call. Give each request its own."
         case ValidationError(detail={"input": said}):
             return str(said)
