@@ -119,6 +119,15 @@ def _wrap(schema: Schema) -> Schema:
     return {"type": "object", "properties": {"input": inner}, "required": ["input"], **definitions}
 
 
+def _has_root(skill: Skill) -> bool:
+    """A card may say anything, and a bad one must not cost every other agent its tool."""
+    try:
+        object_schema(skill.input_schema)
+    except (LookupError, TypeError, AttributeError):
+        return False
+    return True
+
+
 class Listed:
     """The tools on one surface's allowlist, but for those whose agent the rules keep from taking calls."""
 
@@ -169,7 +178,7 @@ class _Offers:
             (card, skill)
             for _, card in sorted(cards.by_agent.items())
             for skill in card.skills
-            if conf.enabled and not skill.tags and offered(card, skill)
+            if conf.enabled and not skill.tags and _has_root(skill) and offered(card, skill)
         ]
         names = list(extension(conf.naming).names(offers))
         if len(set(names)) != len(offers) or not all(map(LEGAL_NAME.fullmatch, names)):
