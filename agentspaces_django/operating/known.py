@@ -1,4 +1,4 @@
-"""The peers, agents, spaces and models that an operator can name."""
+"""The peers, agents, spaces, models and assets that an operator can name."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -6,6 +6,7 @@ from functools import cached_property
 from ..agents.cards import Card, card_of
 from ..agents.directory import Cards, View
 from ..agents.registry import registry
+from ..assets.catalog import offered
 from ..conf import settings
 from ..exceptions import FleetError, InvalidInput, choices
 from ..group import connect, prepare
@@ -28,7 +29,8 @@ class Known:
 
     @cached_property
     def agents(self) -> dict[str, Card]:
-        cards = Cards([*self._view.remembered.by_agent.values(), *map(card_of, registry().agents.values())])
+        declared = map(card_of, [*registry().agents.values(), *registry().built_in])
+        cards = Cards([*self._view.remembered.by_agent.values(), *declared])
         return dict(sorted(cards.by_agent.items()))
 
     @property
@@ -52,6 +54,10 @@ class Known:
     def models(self) -> list[str]:
         conf = settings()
         return sorted({conf.model, *(name for each in conf.providers.values() for name in each.models)})
+
+    @cached_property
+    def assets(self) -> list[str]:
+        return list(offered(Cards(self.agents.values())))
 
     def takers(self, space: str) -> list[Card]:
         return [card for card in self.agents.values() if any(each.space == space for each in card.skills)]

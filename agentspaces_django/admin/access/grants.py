@@ -31,6 +31,7 @@ class GrantForm(ScreenForm):
         scopes = {
             "Spaces": widgets.plain(known.spaces),
             "Models": widgets.plain(known.models),
+            "Assets": widgets.plain(known.assets),
             "All": [("*", "*: every one, present and future")],
         }
         self.offer("scope", widgets.NameSelect(scopes, grant.scope))
