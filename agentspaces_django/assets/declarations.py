@@ -147,7 +147,7 @@ def asset(
     freshness: Duration = "5m",
     **options: Unpack[AssetOptions],
 ) -> Callable[[Method], Method]: ...
-def asset(  # type: ignore[misc]
+def asset(
     name: Any = None,
     description: str | None = None,
     freshness: Duration = "5m",

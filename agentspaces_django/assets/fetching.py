@@ -97,7 +97,7 @@ async def _ask(face: Face, asset: Asset, payload: bytes, owner: str | None, time
         "asset": asset.name,
         "entry": placement(draft, store.seal([draft])[0]),
         "life": round((2 * QUEUE_LEASE + asset.freshness) * 1000),
-        "stale": store.keep["results"] - round(asset.freshness * 1000),
+        "freshness": round(asset.freshness * 1000),
         "keep": store.keep,
     }
     if not (found := await store.link.call("query", args)):

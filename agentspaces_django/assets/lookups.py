@@ -46,7 +46,7 @@ _TYPES: list[tuple[Any, Any]] = [
 def field_at(queryset: models.QuerySet[Any], path: str) -> Any:
     """The field that a path ends in, through relations, annotations and transforms."""
     try:
-        found = queryset.all().query.resolve_ref(path).output_field
+        found: Any = queryset.all().query.resolve_ref(path).output_field
     except FieldError as error:
         raise InvalidInput(f"{path!r} is not a field of {queryset.model._meta.label}: {error}") from None
     while found.is_relation:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from agentspaces_django import Fail, agent, current_take, fleet, take
+from agentspaces_django import Fail, agent, asset, current_take, fleet, take
 from benchmarks.project.checks import set_checks
 from benchmarks.work import echo
 
@@ -119,3 +119,10 @@ class Refuser:
     @take
     async def refuse(self, job: Doomed) -> None:
         raise Fail("It is meant to fail.")
+
+
+@agent
+class Numbers:
+    @asset
+    def numbers(self, start: int) -> list[dict[str, object]]:
+        return [{"number": each, "text": "x" * 100} for each in range(start, start + 20)]

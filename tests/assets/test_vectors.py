@@ -272,8 +272,8 @@ def test_a_database_that_cannot_serve_is_named(configure):
 
 @pytest.mark.slow
 def test_pgvector_uses_its_index_and_still_finds_what_few_documents_match(on_pgvector):
-    store, vectors = extension(settings().vector_store.backend), unit_vectors(5000, 16)
-    store.put("e", [Document(str(n), "text", {"n": n % 1000}) for n in range(5000)], vectors)
+    store, vectors = extension(settings().vector_store.backend), unit_vectors(2000, 16)
+    store.put("e", [Document(str(n), "text", {"n": n % 1000}) for n in range(2000)], vectors)
     with transaction.atomic(database()), connections[database()].cursor() as cursor:
         cursor.execute(f"ANALYZE {TABLE}")
         assert store.search("e", vectors[7], 3, {})[0].id == "7"
@@ -281,5 +281,7 @@ def test_pgvector_uses_its_index_and_still_finds_what_few_documents_match(on_pgv
             "SELECT pg_stat_get_xact_numscans(oid) FROM pg_class WHERE relname LIKE 'agentspaces_hnsw_%'"
         )
         assert cursor.fetchone()[0] >= 1
+        cursor.execute("SHOW enable_sort")
+        assert cursor.fetchone() == ("on",)
     matches = store.search("e", vectors[7], 10, {"n": [3]})
-    assert {each.id for each in matches} == {"3", "1003", "2003", "3003", "4003"}
+    assert {each.id for each in matches} == {"3", "1003"}

@@ -80,7 +80,8 @@ async def search(face: Face, query: str, limit: int, where: Metadata) -> Rows:
     if not vector.any():
         return Rows()
     matches = await face.sync(_store().search, embedding.identity, vector, limit, conditions)
-    if not matches and await face.sync(_store().outdated, embedding.identity, 1):
+    unseen = [] if matches else await face.sync(_store().outdated, embedding.identity, 1)
+    if unseen:
         raise OtherEmbedder(
             f"Nothing was found, and the store has documents that {embedding.identity} did not embed. "
             f"Vectors of different embedders cannot be compared: run fleet.documents.reembed()."

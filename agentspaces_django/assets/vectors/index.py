@@ -89,7 +89,9 @@ class Index:
         every = np.zeros((len(self._blocks), BLOCK), np.float32)
         for number in np.flatnonzero(np.bincount(places // BLOCK)):
             filled = min(len(self._ids) - number * BLOCK, BLOCK)
-            every[number, :filled] = vector[dimensions] @ self._blocks[number][dimensions, :filled]
+            # Not `@`: BLAS would spread this over threads, which wait for each other on a busy machine.
+            block = self._blocks[number][dimensions, :filled]
+            np.einsum("d,dn->n", vector[dimensions], block, out=every[number, :filled])
         scores = every.ravel()[places]
         best = np.sort(np.argpartition(-scores, min(limit, len(scores)) - 1)[:limit])
         best = best[np.argsort(-scores[best], kind="stable")]

@@ -1,4 +1,4 @@
-"""A store in PostgreSQL, with pgvector 0.8 or later. It makes its own table, and an index for each embedder."""
+"""A store in PostgreSQL, with pgvector 0.8 or later. It makes its own table and indexes."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -92,6 +92,19 @@ def _matching(where: Where) -> tuple[str, list[str]]:
     return " AND ".join(clauses), parameters
 
 
+@contextmanager
+def _tuned(cursor: Any, effort: int, *, may_sort: bool) -> Iterator[None]:
+    """The settings are rolled back afterwards, as the transaction may be the caller's."""
+    with transaction.atomic(database()):
+        cursor.execute(
+            "SELECT set_config('hnsw.ef_search', %s, true), set_config('enable_sort', %s, true), "
+            "set_config('hnsw.iterative_scan', 'strict_order', true)",
+            [str(effort), str(may_sort)],
+        )
+        yield
+        transaction.set_rollback(True, database())
+
+
 def _literal(vector: Vectors) -> str:
     return to_json(vector.tolist()).decode()
 
@@ -140,12 +153,9 @@ class PgvectorStore:
                 return []
             rows = []
             if kind:
-                cursor.execute(
-                    "SELECT set_config('hnsw.ef_search', %s, true), "
-                    "set_config('hnsw.iterative_scan', 'strict_order', true)",
-                    [str(max(EFFORT, limit))],
-                )
-                rows = nearest(f"::{kind}({len(vector)})")
+                # The planner takes distances for cheap, and would sort thousands. With a filter, it may.
+                with _tuned(cursor, max(EFFORT, limit), may_sort=bool(where)):
+                    rows = nearest(f"::{kind}({len(vector)})")
             # The index gives up on a filter that few documents pass. Without the cast, the search is exact.
             if len(rows) < limit:
                 rows = nearest("")

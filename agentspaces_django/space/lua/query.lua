@@ -1,6 +1,6 @@
 -- Finds the task that answers a query: one that is under way, one whose answer is fresh, or else a new one.
 -- Args: query (a digest), asset, entry (see `place`), life (how long the task can matter),
---       stale (an answer is stale once its task has no longer than this left in Redis), keep
+--       freshness, keep
 -- Returns: {task id}, followed by the id and envelope of its answer if it has one; or nil if Redis is full
 --@include queues
 --@include memory
@@ -14,7 +14,8 @@ if record and record.position > tonumber(call('HGET', key.outdated, args.asset) 
     call('PEXPIRE', pointer, int(args.life))
     return {id}
   end
-  if record.state == 'done' and call('PTTL', key.record .. id) > args.stale then
+  local age = (record.keep or args.keep.results) - call('PTTL', key.record .. id)
+  if record.state == 'done' and math.max(age, 0) < args.freshness then
     local answer = record.answers[1] and call('GET', key.envelope .. record.answers[1])
     if answer then return {id, record.answers[1], answer} end
   end
