@@ -32,6 +32,15 @@ def matches(metadata: Mapping[str, Any], where: Where) -> bool:
     return all(any(_term(key, each) in terms for each in values) for key, values in where.items())
 
 
+def _scores(
+    weights: NDArray[np.float32], block: NDArray[np.float32], dimensions: Any, columns: NDArray[np.intp]
+) -> Any:
+    # Not `@`: BLAS would spread this over threads, which wait for each other on a busy machine.
+    if len(columns) <= BLOCK // 64:
+        return np.einsum("d,dn->n", weights, block[dimensions].take(columns, axis=1))
+    return np.einsum("d,dn->n", weights, block[dimensions, : columns[-1] + 1])[columns]
+
+
 class Index:
     """Rows are appended in the order of their ids. One that is removed keeps its place."""
 
@@ -86,13 +95,13 @@ class Index:
             return {}
         used = np.flatnonzero(vector)
         dimensions = used if len(used) < len(vector) // 4 else slice(None)
-        every = np.zeros((len(self._blocks), BLOCK), np.float32)
-        for number in np.flatnonzero(np.bincount(places // BLOCK)):
-            filled = min(len(self._ids) - number * BLOCK, BLOCK)
-            # Not `@`: BLAS would spread this over threads, which wait for each other on a busy machine.
-            block = self._blocks[number][dimensions, :filled]
-            np.einsum("d,dn->n", vector[dimensions], block, out=every[number, :filled])
-        scores = every.ravel()[places]
+        ends = np.searchsorted(places, BLOCK * np.arange(1, len(self._blocks)))
+        scores = np.concatenate(
+            [
+                _scores(vector[dimensions], block, dimensions, columns % BLOCK)
+                for block, columns in zip(self._blocks, np.split(places, ends), strict=True)
+            ]
+        )
         best = np.sort(np.argpartition(-scores, min(limit, len(scores)) - 1)[:limit])
         best = best[np.argsort(-scores[best], kind="stable")]
         return dict(zip(self._ids[places[best]].tolist(), scores[best].tolist(), strict=True))

@@ -43,7 +43,8 @@ def _cursor() -> Iterator[Any]:
 def _exists(cursor: Any, name: str) -> bool:
     """Asked each time, as what a transaction made goes if it rolls back."""
     cursor.execute(
-        "SELECT 1 FROM pg_class WHERE relname = %s AND relnamespace::regnamespace::name = current_schema()",
+        "SELECT 1 FROM pg_class JOIN pg_namespace ON relnamespace = pg_namespace.oid "
+        "WHERE relname = %s AND nspname = current_schema()",
         [name],
     )
     return bool(cursor.fetchone())
