@@ -1,6 +1,6 @@
 """The fleet in Django admin: who may do what, and the console."""
 
-from . import access, console, tasks
+from . import access, console, tasks, usage
 from .pages import FleetAdmin
 
-__all__ = ["FleetAdmin", "access", "console", "tasks"]
+__all__ = ["FleetAdmin", "access", "console", "tasks", "usage"]

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, closing, contextmanager
 from functools import partial
 
 import httpx2
+from django import db
 
 from ..runtime import database
 from ..space.faces import AWAITING, BLOCKING, Face, block, refuse_blocking_the_hub
@@ -46,6 +48,17 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
     def __del__(self) -> None:
         self._meter.abandon()  # A stream that is dropped unread would keep its reservation.
 
+    async def _reserve(self) -> None:
+        face, take = self._face, self._call.take
+        reserving = self._meter.reserve(face, partial(pause, face, take) if take else None)
+        if face.blocking and asyncio._get_running_loop():
+            # As in a notebook. The rules may have to be read, and Django refuses a query on this thread.
+            with ThreadPoolExecutor(1) as beside:
+                reserved = beside.submit(block, reserving)
+                beside.submit(db.connections.close_all)
+            return reserved.result()
+        return await reserving
+
     def _outgoing(self) -> httpx2.Request:
         request, body = self._call.request, self._meter.body_to_send()
         if not self._meter.asked:
@@ -57,7 +70,7 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
     async def send(self) -> httpx2.Response:
         call, blocking, sent = self._call, self._face.blocking, False
-        await self._meter.reserve(self._face, call.take and partial(pause, self._face, call.take))
+        await self._reserve()
         try:
             with self._finishing_on_error():
                 call.start()

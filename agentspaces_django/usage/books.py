@@ -166,4 +166,7 @@ def books_of(group: Group) -> Books:
     return _latest
 
 
-atexit.register(lambda: _latest and _latest.close())
+@atexit.register
+def _close() -> None:
+    if _latest:
+        _latest.close()

@@ -40,7 +40,9 @@ async def tend(group: Group) -> None:
     store = group.awaiting
     budgets = _fingerprint(policy_of(store.keyring.trust), store.keyring)
     args = {"readers": _readers(), "budgets": budgets, "keep": store.keep}
-    for reader, after in await store.link.call("usage_chores", args):
+    while (turns := await store.link.call("usage_chores", args)) is None:
+        pass
+    for reader, after in turns:
         await asyncio.to_thread(_take_turn, group.blocking, reader.decode(), after)
 
 

@@ -72,6 +72,7 @@ class Reply:
         self._size = 0
         self._dropped = self._dropped_events = 0
         self._reported: Tokens | None = None
+        self._timings: dict[str, Any] = {}
         self._ended = not streamed
 
     def feed(self, chunk: bytes) -> None:
@@ -90,15 +91,14 @@ class Reply:
         if b'_tokens"' in data:
             found = (_from_usage(each, self._request.embeds) for each in _objects(data, b'"usage"'))
             self._reported = next(filter(None, found), self._reported)
-        for timings in _objects(data[-_OVERLAP:], b'"timings"'):
-            self._reported = _with_timings(self._reported, timings)
-            break
+        self._timings = next(_objects(data[-_OVERLAP:], b'"timings"'), self._timings)
         self._ended = self._ended or any(data.rfind(ending) >= 0 for ending in _ENDINGS)
         return data
 
     def tokens(self) -> Tokens:
         """What the provider reported, or else an estimate from all that has come."""
-        data, reported = self._search(), self._reported
+        data = self._search()
+        reported = _with_timings(self._reported, self._timings)
         if reported and self._ended:
             return reported
         written = 0 if self._request.embeds else self._likely_output(data)

@@ -41,9 +41,11 @@ class Request:
         self.model = str(said.get("model") or "")
         self.choices = count(said.get("n")) or 1
         self.output_limit = max(count(said.get(name)) for name in _OUTPUT_LIMITS)
-        self.streams_without_usage = (
-            said.get("stream") is True and "stream_options" not in said and self.path.endswith("/completions")
-        )
+        options = said.get("stream_options")
+        self._options = options if isinstance(options, dict) else {}
+        self._has_options = "stream_options" in said
+        streams = bool(said.get("stream")) and self.path.endswith("/completions")
+        self.streams_without_usage = streams and not self._options.get("include_usage")
 
     @cached_property
     def _size(self) -> int:
@@ -63,4 +65,7 @@ class Request:
         return 0 if self.embeds else count((self.output_limit or unless_limited) * self.choices)
 
     def asking_for_usage(self) -> bytes:
+        if self._has_options or not self.body.rstrip().endswith(b"}"):
+            options = self._options | {"include_usage": True}
+            return json.dumps(json.loads(self.body) | {"stream_options": options}).encode()
         return self.body.rstrip()[:-1] + b',"stream_options":{"include_usage":true}}'

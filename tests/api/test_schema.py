@@ -26,6 +26,7 @@ def test_the_schema_is_valid_and_has_only_these_routes(caller, user):
         "agents/{agent}/",
         "tasks/",
         *(f"tasks/{{id}}/{rest}" for rest in ["", "cancel/", "events/", "result/"]),
+        "usage/",
     ]
 
 

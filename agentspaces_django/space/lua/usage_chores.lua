@@ -1,25 +1,28 @@
 -- Settles for the dead, wakes parked tasks if the budgets have changed, and gives out turns to read the log.
 -- Args: readers, budgets (a fingerprint of them), keep
--- Returns: {reader, its position} for each that has calls to read and is now this caller's
+-- Returns: nil if more tasks are to be woken, or {reader, its position} for each that has calls to read and is now this caller's
 --@include endings
 --@include metering
 local TURN, WORK, SPREAD = 30000, 200, 3000
 settle_for_the_dead()
 
 if call('HGET', key.meta, 'budgets') ~= args.budgets then
-  -- A task may yet be parked by a process that has not heard of the change.
-  call('HSET', key.meta, 'budgets', args.budgets, 'unpark', int(now + SPREAD))
+  call('HSET', key.meta, 'budgets', args.budgets, 'rebudgeted', int(now))
 end
 local function parked(id)
   local record = load(id)
   return record and record.state == 'delayed' and record.cause == 'parked' and record
 end
-local before = call('HGET', key.meta, 'unpark')
-for _, id in ipairs(call('ZRANGE', key.parked, '-inf', before, 'BYSCORE', 'LIMIT', 0, WORK)) do
+-- A second round wakes those parked by a process that had not yet heard of the change.
+local changed = tonumber(call('HGET', key.meta, 'rebudgeted'))
+local before = now > changed + SPREAD and changed + SPREAD or changed
+local waking = call('ZRANGE', key.parked, '-inf', int(before), 'BYSCORE', 'LIMIT', 0, WORK)
+for _, id in ipairs(waking) do
   local record = parked(id)
   if record then reopen(id, record, 0) end
   call('ZREM', key.parked, id)
 end
+if #waking == WORK then return false end
 for _, id in ipairs(call('ZRANDMEMBER', key.parked, 50)) do
   if not parked(id) then call('ZREM', key.parked, id) end
 end

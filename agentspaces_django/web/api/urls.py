@@ -1,6 +1,6 @@
 from django.urls import path, re_path
 
-from . import views
+from . import usage, views
 
 urlpatterns = [
     path("agents/", views.Agents.as_view(), name="agents"),
@@ -10,6 +10,7 @@ urlpatterns = [
     path("tasks/<str:id>/result/", views.Result.as_view(), name="result"),
     path("tasks/<str:id>/cancel/", views.Cancel.as_view(), name="cancel"),
     path("tasks/<str:id>/events/", views.Events.as_view(), name="events"),
+    path("usage/", usage.OwnUsage.as_view(), name="usage"),
     path("schema/", views.Schema.as_view(), name="schema"),
     re_path("", views.Nowhere.as_view()),
 ]
