@@ -40,6 +40,7 @@ class Skill:
     where: list[str]
     kind: str = "take"
     detail: str = ""
+    feeds: tuple[str, ...] = ()
     about: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
@@ -94,7 +95,16 @@ class Card:
     @cached_property
     def lanes(self) -> list[Lane]:
         return [
-            Lane(each.space, each.type, each.filter, self.agent, each.method, each.kind, each.detail)
+            Lane(
+                each.space,
+                each.type,
+                each.filter,
+                self.agent,
+                each.method,
+                each.kind,
+                each.detail,
+                each.feeds,
+            )
             for each in self.skills + self.duties
         ]
 
@@ -113,6 +123,7 @@ def _skill(handler: Handler) -> Skill:
         lane.filter.where,
         lane.kind,
         lane.detail,
+        lane.feeds,
         handler.about,
     )
 

@@ -81,6 +81,15 @@ def declare(decorator: str, kind: type[Declaration], method: Any, said: Mapping[
     return mark if method is None else mark(method)
 
 
+def declare_with(
+    decorator: str, kind: type[Declaration], name: str, first: Any, said: Mapping[str, Any]
+) -> Any:
+    """For a decorator whose first argument is the option `name`, or else the method, when it is used bare."""
+    if callable(first) or isinstance(first, classmethod):
+        return declare(decorator, kind, first, said)
+    return declare(decorator, kind, None, {name: first, **said})
+
+
 declared: dict[str, AgentDeclaration] = {}
 on_change: list[Callable[[], None]] = []
 

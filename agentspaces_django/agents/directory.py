@@ -61,7 +61,7 @@ async def publish(store: Store, cards: list[Card]) -> str:
     [sealed] = store.seal([draft])
     if sealed.blob:
         await store.stash(sealed)
-    lanes = [(lane.topic, lane.name, lane.sifted) for card in cards for lane in card.lanes]
+    lanes = [(lane.topic, lane.name, lane.sifted, lane.feeds) for card in cards for lane in card.lanes]
     await store.link.call("join", {"deck": placement(draft, sealed), "lanes": lanes, "keep": store.keep})
     return draft.header.id
 

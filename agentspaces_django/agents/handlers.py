@@ -16,7 +16,7 @@ from ..space.filters import Filter
 from ..space.lanes import Lane
 from ..space.takes import Outcome
 from .declarations import SAME_SPACE, Declaration
-from .returns import Tagged
+from .returns import Act, Tagged
 
 if TYPE_CHECKING:
     from ..runtime.attempt import Attempt
@@ -36,6 +36,7 @@ class Handler:
     concurrency: int
     result_space: str | None
     own_output: bool
+    reads: tuple[EntryType, ...] = ()  # The entry types that it is given besides `input`.
     about: dict[str, Any] = field(default_factory=dict)  # JSON for its card.
 
     async def handle(self, attempt: "Attempt") -> Outcome:
@@ -48,8 +49,14 @@ Kind = TypeVar("Kind", bound=Handler)
 
 def entry_classes(annotation: Any) -> list[type]:
     if is_entry_class(annotation) and annotation is not Tagged:
+        if issubclass(annotation, Act):
+            return entry_classes(typing.get_type_hints(annotation.answer)["return"])
         return [annotation]
     return [cls for argument in typing.get_args(annotation) for cls in entry_classes(argument)]
+
+
+def default_space(name: str | None) -> str:
+    return check_space(name or next(iter(settings().spaces), "work"))
 
 
 def positive(value: object, name: str) -> int:
@@ -112,10 +119,10 @@ class Site:
         self.expect(1, "A handler takes self and one entry, as in `def run(self, brief: Brief)`.")
         return self.entry_at(0)
 
-    def lane(self, said: Declaration, takes: EntryType, kind: Any = Lane, **particular: Any) -> Any:
-        space = check_space(said.space or next(iter(settings().spaces), "work"))
+    def lane(self, said: Declaration, takes: EntryType, cls: Any = Lane, **particular: Any) -> Any:
+        space = default_space(said.space)
         wanted = Filter(takes.schema, said.tags, said.where)
-        return kind(space, takes.name, wanted, self.agent, self.name, **particular)
+        return cls(space, takes.name, wanted, self.agent, self.name, **particular)
 
     def handler(self, said: Declaration) -> Handler:
         return self.build(Handler, said, self.entry())

@@ -96,7 +96,7 @@ def _agent(path: str, said: AgentDeclaration, problems: list[str]) -> Agent:
 def _type_clashes(agents: list[Agent]) -> list[str]:
     classes = defaultdict(set)
     for handler in (handler for each in agents for handler in each.handlers):
-        for described in (handler.input, *handler.outputs):
+        for described in (handler.input, *handler.reads, *handler.outputs):
             classes[described.name].add(described.path)
     return [
         f"{' and '.join(sorted(paths))} share the entry type name {name!r}. "

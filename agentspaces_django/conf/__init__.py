@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import chain
 from typing import Any
 
 from django.conf import settings as django_settings
@@ -85,7 +86,8 @@ class Settings:
     @cached_property
     def all_spaces(self) -> tuple[str, ...]:
         """SPACES, and then those of the built-in features."""
-        return tuple(dict.fromkeys([*self.spaces, *(name for _, name in marked(self, "space") if name)]))
+        own = [[value] if isinstance(value, str) else value for _, value in marked(self, "space")]
+        return tuple(dict.fromkeys(filter(None, chain(self.spaces, *own))))
 
 
 @cache

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from ..durations import seconds
-from .readers import flag, key, own_space
+from .readers import flag, key, own_space, own_spaces
 
 
 @dataclass(frozen=True)
 class Votes:
-    space: str = own_space("votes")
+    spaces: tuple[str, ...] = own_spaces("votes")
     lease: float = key(3600.0, seconds)
 
 

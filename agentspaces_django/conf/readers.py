@@ -94,6 +94,13 @@ def own_space(default: str) -> str:
     return field(default=default, metadata={"read": identifier, "space": True})
 
 
+def own_spaces(*default: str) -> tuple[str, ...]:
+    def read(value: Any, name: str) -> Any:
+        return list_of(identifier)(expect("a list of one or more names", bool)(value, name), name)
+
+    return field(default=default, metadata={"read": read, "space": True})
+
+
 def marked(values: Any, mark: str) -> Iterator[tuple["Field[Any]", Any]]:
     """The keys of a section, and of those inside it, that have this metadata; each with its value."""
     for each in fields(values):

@@ -5,7 +5,6 @@ import inspect
 import logging
 import random
 import traceback
-from collections.abc import Coroutine
 from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
@@ -15,7 +14,17 @@ from ..agents.handlers import Handler
 from ..agents.registry import Agent
 from ..agents.returns import outputs
 from ..durations import seconds
-from ..exceptions import BudgetExceeded, Fail, InvalidInput, LeaseLost, RedisUnavailable, Retry, Undecided
+from ..exceptions import (
+    BudgetExceeded,
+    Fail,
+    InvalidInput,
+    LeaseLost,
+    NotPermitted,
+    RedisUnavailable,
+    Retry,
+    Undecided,
+)
+from ..group import connect
 from ..space.faces import AWAITING, BLOCKING, block
 from ..space.keyring import WRITE, UnknownContentKey
 from ..space.store import Store
@@ -60,6 +69,7 @@ class Attempt:
         self._payload = payload
         self.result_space = result_space
         self.face = AWAITING if handler.is_async else BLOCKING
+        self.before: Completion | None = None  # That of the element ahead of it in a reducer's run.
 
     def run(self) -> Outcome:
         """Runs a `def` handler."""
@@ -86,11 +96,17 @@ class Attempt:
         except BaseException as error:
             return self._release(error)
 
-    def _start(self) -> Coroutine[Any, Any, Outcome]:
+    async def _start(self) -> Outcome:
         running.set(self.take)
         if signals.take_started.receivers:
             signals.take_started.send(Take, take=self.take)
-        return self._handler.handle(self)
+        outcome = await self._handler.handle(self)
+        if isinstance(outcome, Completion) and not outcome.outputs[-1].header.answers:
+            try:
+                await (await connect(self.face)).require_for_acts(self.take.agent, outcome.outputs)
+            except NotPermitted as error:
+                raise Fail(f"The result of {self._handler.lane.name} was refused. {error}") from error
+        return outcome
 
     def payload(self) -> bytes:
         """The entry's JSON. It is given once, so that a long attempt does not keep it."""
@@ -121,6 +137,7 @@ class Attempt:
                 take.header,
                 handler.lane,
                 self.result_space,
+                take.keyring,
                 own_output=handler.own_output,
             )
         except InvalidInput as error:

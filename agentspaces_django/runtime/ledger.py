@@ -1,6 +1,7 @@
 """The takes that this process holds, from their start until Redis has their outcome."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -28,17 +29,18 @@ class Ledger:
     def __len__(self) -> int:
         return len(self._held)
 
-    def start(self, attempt: Attempt, slots: Slots, *, is_async: bool) -> None:
-        finish = partial(self._finish, attempt.take, slots)
+    def start(self, attempt: Attempt, slots: Slots, then: Callable[[Outcome], None] | None = None) -> None:
+        """`then` is given the outcome, unless the take is lost first."""
+        finish = partial(self._finish, attempt.take, slots, then)
 
         async def arun() -> None:
             finish(await attempt.arun())
 
-        if is_async:
+        if not attempt.face.blocking:
             attempt.task = hub().spawn(arun())
         else:
             self._threads.run(attempt.run, finish)
-        slots.enter(attempt.take)
+        slots.enter(attempt.take, follows=attempt.before is not None)
         self._held[attempt.take.id, attempt.take.claim.token] = attempt, slots
 
     def audit(self) -> None:
@@ -61,11 +63,15 @@ class Ledger:
                 self.reporter.settle(Release(attempt.take.claim, "return"))
                 signals.take_lost.send_robust(Take, take=attempt.take)
 
-    def _finish(self, take: Take, slots: Slots, outcome: Outcome) -> None:
+    def _finish(
+        self, take: Take, slots: Slots, then: Callable[[Outcome], None] | None, outcome: Outcome
+    ) -> None:
         if not take.over:
             take.end("settled")
-            slots.leave(take)
             self.reporter.settle(outcome)
+            if then:
+                then(outcome)
+            slots.leave(take)
 
     def _settled(self, outcome: Outcome) -> None:
         held = self._held.pop((outcome.claim.id, outcome.claim.token), None)

@@ -39,8 +39,9 @@ class Slots:
         self._reserved = count
         self._share()
 
-    def enter(self, take: object) -> None:
-        self._reserved -= 1
+    def enter(self, take: object, *, follows: bool = False) -> None:
+        """It has a reserved slot, or else that of the take ahead of it in a run."""
+        self._reserved -= not follows
         self._running.add(take)
 
     def leave(self, take: object) -> None:

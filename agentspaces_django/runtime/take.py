@@ -17,6 +17,7 @@ from ..space.envelope import Header
 from ..space.events import MAX_EVENT_BYTES, Emission
 from ..space.faces import AWAITING, BLOCKING, Face, block
 from ..space.hub import hub
+from ..space.keyring import Keyring
 from ..space.lanes import Claim
 from ..space.payloads import dump
 from . import database
@@ -99,10 +100,14 @@ class Take:
         return step.key if step else self.id
 
     @property
+    def keyring(self) -> Keyring:
+        return self._reporter.store.keyring
+
+    @property
     def journal(self) -> Journal:
         if self._journal is None:
             with self._lock:
-                self._journal = self._journal or Journal(self.claim, self._reporter.store.keyring)
+                self._journal = self._journal or Journal(self.claim, self.keyring)
         return self._journal
 
     def end(self, why: str) -> None:

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import time
+from collections import deque
+from contextlib import suppress
 
 from ..agents.handlers import Handler
 from ..agents.registry import Agent
@@ -16,6 +18,7 @@ from ..space.store import Store
 from ..space.takes import Release, rejection
 from .attempt import Attempt, result_space_of
 from .ledger import Ledger
+from .runs import Runs
 from .slots import Slots
 from .take import Take
 
@@ -43,21 +46,39 @@ class Taker:
         self._undecided = False
         self._deferrals: dict[str, float] = {}
         self.slots = Slots(handler.concurrency, self._on_free, ledger.reporter.confirm)
+        self._runs = Runs(ledger, self.slots, handler.lease) if handler.lane.kind == "reduce" else None
+        self._standing: bool | None = None
+        self._unsifted = False
         self.claiming = False
         # While the process drains, "children" takes only what its own waiting handlers may depend on.
         self.intake = "all"
 
     def stir(self, note: object = None) -> None:
         self._work_waits = True
+        self._unsifted = self._handler.lane.kind == "auction"
         self._alarm.set()
+
+    def forgotten(self) -> None:
+        """Redis has lost its bells, and that it stands in auctions."""
+        self._standing = None
+        self.stir()
+
+    async def stand(self) -> bool:
+        """Whether it is willing to take work, which auctions are told."""
+        willing = await self._may_take() and self.intake != "none"
+        if willing != self._standing:
+            self._standing = willing
+            await self._handler.lane.stand(self._store, willing=willing)
+        return willing
 
     def _on_free(self) -> None:
         if self._work_waits or self._restricted:
             self._alarm.set()
 
     async def run(self) -> None:
-        listener, bell = self._store.listener, f"topic:{self._handler.lane.topic}"
-        listener.on(bell, self.stir)
+        listener, lane = self._store.listener, self._handler.lane
+        for bell in lane.bells:
+            listener.on(bell, self.stir)
         size = FIRST_CLAIM
         try:
             while True:
@@ -65,14 +86,19 @@ class Taker:
                 restrict = self.intake == "children" or self.slots.waiting >= settings().worker.max_waiting
                 self._work_waits |= self._restricted and not restrict
                 self._restricted = restrict
-                wanted = await self._may_take() and self._work_waits and self.intake != "none"
-                if wanted and self.slots.free > 0 and listener.connected:
+                wanted = await self.stand() and self._work_waits and listener.connected
+                if wanted and self.slots.free > 0:
                     more = await self._claim(min(size, self.slots.free))
                     size = min(size * 2, MOST_ITEMS) if more else FIRST_CLAIM
+                elif wanted and self._unsifted:  # A bidder that is busy must not keep auctions waiting.
+                    self._unsifted = False
+                    with suppress(RedisUnavailable):
+                        self._unsifted |= await lane.sift(self._store)
                 elif not await self._alarm.wait(FRESH_FOR if self._undecided else RECHECK):
                     self._work_waits = True
         finally:
-            listener.off(bell, self.stir)
+            for bell in lane.bells:
+                listener.off(bell, self.stir)
 
     async def _may_take(self) -> bool:
         """A handler that loses its grant also gives back what it holds. A paused one finishes that."""
@@ -103,9 +129,9 @@ class Taker:
                 handler.attempts,
                 nested_only=self._restricted,
                 persist=True,
+                run=self._runs.followers if self._runs else 0,
             )
-            for claim in claims:
-                await self._begin(claim, started)
+            await self._begin(claims, started)
         except Exception as error:
             if not isinstance(error, RedisUnavailable):
                 logger.exception("%s could not take work; trying again", handler.lane.name)
@@ -116,15 +142,26 @@ class Taker:
             self.slots.reserve(0)
         return more
 
-    async def _begin(self, claim: Claim, claimed_at: float) -> None:
+    async def _begin(self, claims: list[Claim], claimed_at: float) -> None:
+        run: deque[Attempt] = deque()
+        for index, claim in enumerate(claims, 1):
+            if attempt := await self._attempt(claim, claimed_at):
+                run.append(attempt)
+            if run and not (index < len(claims) and claims[index].follows):
+                first = run[0].take.claim
+                try:
+                    self._runs.start(run) if self._runs else self._ledger.start(run[0], self.slots)
+                except RuntimeError:  # No thread can be made.
+                    logger.exception("Could not start task %s; giving it back", first.id)
+                    self._ledger.reporter.settle(Release(first, "return", 1.0))
+                run = deque()
+
+    async def _attempt(self, claim: Claim, claimed_at: float) -> Attempt | None:
         handler, reporter = self._handler, self._ledger.reporter
         try:
             header, _, payload, _ = await handler.lane.open(self._store, claim)
             take = Take(claim, header, handler.lane.agent, handler.lease, claimed_at, self.slots, reporter)
-            attempt = Attempt(
-                self._agent, handler, take, payload, await result_space_of(self._store, handler)
-            )
-            self._ledger.start(attempt, self.slots, is_async=handler.is_async)
+            return Attempt(self._agent, handler, take, payload, await result_space_of(self._store, handler))
         except EntryRejected as error:
             reporter.settle(rejection(claim, error))
         except Undecided:
@@ -132,6 +169,7 @@ class Taker:
         except Exception:
             logger.exception("Could not start task %s; giving it back", claim.id)
             reporter.settle(Release(claim, "return", 1.0))
+        return None
 
     def _deferral(self, entry_id: str) -> float:
         delay = self._deferrals.pop(entry_id, FRESH_FOR)

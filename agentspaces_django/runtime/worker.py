@@ -85,8 +85,8 @@ class Worker:
         def forgotten() -> None:
             ledger.audit()
             self._rejoin.set()
-            for taker in takers:  # Their bells were lost too.
-                taker.stir()
+            for taker in takers:
+                taker.forgotten()
 
         def rules_changed() -> None:
             self._rejoin.set()  # The cards may need a new signature.
@@ -131,29 +131,32 @@ class Worker:
 
     async def _serve(self, group: Group, takers: list[Taker]) -> None:
         self._profile |= {"started": time.time()}
-        await _persist("join the fleet", lambda: self._join(group))
+        await _persist("join the fleet", lambda: self._join(group, takers))
         group.presence.start()
         names = [agent.name for agent in self._agents if not agent.built_in]
         logger.info("Fleet agents ready: %s", ", ".join(names) or "none")
         async with asyncio.TaskGroup() as tasks:
             for taker in takers:
                 tasks.create_task(taker.run())
-            tasks.create_task(self._stay_joined(group))
+            tasks.create_task(self._stay_joined(group, takers))
             while True:
                 await _persist("do the fleet's housekeeping", lambda: _chores(group))
                 await asyncio.sleep(CHORE_INTERVAL)
 
-    async def _join(self, group: Group) -> None:
+    async def _join(self, group: Group, takers: list[Taker]) -> None:
         await group.awaiting.greet()
         deck = await publish(group.awaiting, [card_of(agent) for agent in self._agents])
+        for taker in takers:
+            await taker.stand()  # Whoever can see a bidder's card can count on its bid.
+            taker.stir()  # A reaction may have got its cursor only now.
         group.presence.describe(deck=deck, **self._profile)
 
-    async def _stay_joined(self, group: Group) -> None:
+    async def _stay_joined(self, group: Group, takers: list[Taker]) -> None:
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._rejoin.wait(), min(3600, settings().retention.lanes / 4))
             self._rejoin.clear()
-            await _persist("rejoin the fleet", lambda: self._join(group))
+            await _persist("rejoin the fleet", lambda: self._join(group, takers))
 
     async def _finish(self, ledger: Ledger, takers: list[Taker]) -> None:
         while True:
@@ -210,5 +213,7 @@ async def _chores(group: Group) -> None:
     if trees is not None:
         for tree in trees:
             await events.compact(store, tree.decode())
+        while await store.link.call("prune", {"keep": store.keep}):
+            pass
         await asyncio.to_thread(_tend_database)
     await signals.chores_due.asend(Worker, group=group)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgpack
 
@@ -42,6 +42,10 @@ class Header(NamedTuple):
     echo: str | None = None  # The lane that returned it and must not take it.
     path: str | None = None  # A result's class, for callers that have imported it.
     agent: str = ""  # The signer's agent that wrote it, if a handler did.
+    keep: float | None = None  # Seconds that it stays after its end, if not as long as results do.
+    lane: str | None = None  # The reaction that this is a delivery to.
+    origin: str | None = None  # Who wrote the entry that a delivery is a copy of.
+    terms: dict[str, Any] | None = None  # How Redis is to treat it: see `place` and `attach` in the scripts.
 
 
 class Blob(NamedTuple):

@@ -141,13 +141,27 @@ def _reader(schemas: list[Schema]) -> Callable[[Any], Any]:
     return str if types == {"string"} else _untyped
 
 
+class Field:
+    """A field of an entry type, such as `order.id`, that holds one value. Or else a ValueError."""
+
+    def __init__(self, name: str, schema: Schema) -> None:
+        path = name.split(".")
+        self.name = name
+        self.schemas, defaults = _field_schemas(path, schema)
+        self.read = _reader(self.schemas)
+        self._steps = list(zip(path, defaults, strict=True))
+
+    def of(self, data: object) -> object:
+        """Its value in an entry's JSON data, or None."""
+        for name, default in self._steps:  # An entry may be older than the field.
+            data = data.get(name, default) if isinstance(data, dict) else None
+        return data
+
+
 class _Clause:
     def __init__(self, match: re.Match[str], schema: Schema) -> None:
-        path = match["field"].split(".")
-        self._op = match["op"]
-        schemas, defaults = _field_schemas(path, schema)
-        self._steps = list(zip(path, defaults, strict=True))
-        self._read = _reader(schemas)
+        self._field = Field(match["field"], schema)
+        self._op, self._read, schemas = match["op"], self._field.read, self._field.schemas
         texts = [match["value"]] if self._op else _LISTED.findall(match["values"])
         self._values = [self._literal(text) for text in texts]
         if self._op in _ORDER:
@@ -170,8 +184,7 @@ class _Clause:
         return self._read(text)
 
     def matches(self, data: object) -> bool:
-        for name, default in self._steps:  # An entry may be older than the field.
-            data = data.get(name, default) if isinstance(data, dict) else None
+        data = self._field.of(data)
         try:
             value = None if data is None else self._read(data)
             if self._op in _ORDER:

@@ -19,7 +19,7 @@ from ..exceptions import EntryRejected
 # How old a process's keys and rules may be when it uses them.
 FRESH_FOR = 1.0
 
-WRITE, TAKE = "space-write", "space-take"
+WRITE, TAKE, VOTE = "space-write", "space-take", "vote"
 
 
 class UnknownSigner(EntryRejected):

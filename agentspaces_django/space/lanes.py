@@ -30,6 +30,10 @@ DETOUR = 30.0
 CLOCK_ALLOWANCE = 300.0
 
 
+# These kinds of lane take no entry from its space: each is given a delivery of its own.
+REACTIONS = frozenset({"notify", "propose", "ballot", "on_decision", "on_estimate", "join", "bid"})
+
+
 def has_lapsed(header: Header) -> bool:
     return header.expires is not None and header.expires + CLOCK_ALLOWANCE < time.time()
 
@@ -40,6 +44,16 @@ class Claim(NamedTuple):
     attempt: int
     envelope: bytes
     journaled: bool = False  # An earlier attempt wrote to its journal.
+    follows: bool = False  # It is next in a reducer's line after the claim before it.
+
+
+class Sifted(NamedTuple):
+    """An entry of a topic's log, as a filter found it."""
+
+    id: str
+    position: int
+    wanted: bool
+    opened: Opened | None  # None if it cannot be read. Claiming it makes it a dead letter, with the reason.
 
 
 @dataclass(frozen=True)
@@ -51,6 +65,7 @@ class Lane:
     method: str = ""
     kind: str = "take"  # The declaration that made it.
     detail: str = ""  # What else decides how entries are sifted for it.
+    feeds: tuple[str, ...] = ()  # Where a reaction finds its events.
 
     @cached_property
     def name(self) -> str:
@@ -58,7 +73,12 @@ class Lane:
 
     @cached_property
     def topic(self) -> str:
-        return names.topic(self.space, self.type)
+        return names.topic(self.space, self.type, self.name if self.kind in REACTIONS else None)
+
+    @property
+    def bells(self) -> list[str]:
+        """What rings when it may have work."""
+        return [f"topic:{self.topic}", *(f"feed:{each}" for each in self.feeds)]
 
     @cached_property
     def addresses(self) -> tuple[str, ...]:
@@ -68,16 +88,26 @@ class Lane:
     @cached_property
     def sifted(self) -> str:
         """The queue of entries that passed the filter. A changed filter has a new one, and sifts afresh."""
-        if not self.filter:
+        if self.kind in REACTIONS or not (self.filter or self.kind in ("reduce", "auction")):
             return ""
-        identity = repr((self.name, sorted(self.filter.tags.items()), self.filter.where))
+        identity = repr(
+            (self.name, self.kind, self.detail, sorted(self.filter.tags.items()), self.filter.where)
+        )
         return names.sifted_queue(self.topic, sha256(identity.encode()).hexdigest()[:16])
 
     @cached_property
     def queues(self) -> list[str]:
-        if self.sifted:
-            return [self.sifted]
+        if self.kind == "auction":
+            return [self.sifted, names.fallback_queue(self.sifted)]
+        if self.sifted or self.kind in REACTIONS:
+            return [self.sifted or self.topic]
         return [self.topic, *(names.addressed_queue(self.topic, to) for to in self.addresses)]
+
+    def hears(self, space: str, type_name: str) -> bool:
+        """Whether entries of that type, written there, come its way."""
+        if self.feeds:
+            return any(each.startswith(names.feed(names.topic(space, type_name), "")) for each in self.feeds)
+        return type_name == self.type and space == self.space
 
     def accepts(self, header: Header) -> bool:
         """Whether an entry is meant for this lane, going by all but its payload."""
@@ -86,6 +116,7 @@ class Lane:
             and header.type == self.type
             and (header.to is None or header.to in self.addresses)
             and header.echo != self.name
+            and header.lane is None
             and (not self.filter.tags or self.filter.matches_tags(header.tags))
         )
 
@@ -125,9 +156,10 @@ class Lane:
         *,
         nested_only: bool = False,
         persist: bool = False,
+        run: int = 0,
     ) -> tuple[list[Claim], bool]:
         """Takes up to `count` entries, and says whether more may wait. If not, the topic's bell is armed."""
-        unsifted = await self._sift(store) if self.sifted else False
+        unsifted = await self.sift(store)
         token = os.urandom(12).hex()
         args = {
             "topic": self.topic,
@@ -142,46 +174,61 @@ class Lane:
             "holder": store.listener.process,
             "agent": self.agent,
             "keep": store.keep,
+            "run": run,
         }
         more, rows = await store.link.call("claim", args, persist=persist)
-        claims = [Claim(row[0].decode(), token, row[1], row[2], bool(row[3])) for row in rows]
+        claims = [Claim(row[0].decode(), token, row[1], row[2], bool(row[3]), bool(row[4])) for row in rows]
         return claims, bool(more) or unsifted
 
-    async def _sift(self, store: Store) -> bool:
+    async def stand(self, store: Store, *, willing: bool) -> None:
+        """Tells auctions whether this process takes work for the lane."""
+        if self.kind == "auction":
+            args = {"topic": self.topic, "queue": self.sifted, "process": store.listener.process}
+            await store.link.call("stand", args | {"willing": willing, "keep": store.keep}, persist=True)
+
+    async def sift(self, store: Store) -> bool:
         """Runs the filter over the next page of the topic's log. True if more of the log remains."""
+        if not self.sifted:
+            return False
         after, until = store.detours.get(self.sifted, (0, 0.0))
         detour = time.monotonic() < until
         start = {"after": after} if detour else {"sifted": self.sifted}
         args = {"topic": self.topic, "limit": PAGE, "waiter": store.listener.process, **start}
         more, rows = await store.link.call("scan", args)
-        passed, cursor = [], 0
-        for row in rows:
+        found, cursor = [], 0
+        for entry_id, position, _, envelope in rows:
             try:
-                if await self._passes(store, row):
-                    passed.append(row[0])
+                found.append(await self._examine(store, entry_id.decode(), position, envelope))
             except UnknownContentKey as error:
                 # The shared cursor stays before it, for a process that can tell whose it is.
                 if not detour:
-                    logger.error("Entry %s is left for another process, as %s", row[0].decode(), error)
+                    logger.error("Entry %s is left for another process, as %s", entry_id.decode(), error)
                     detour, until = True, time.monotonic() + DETOUR
             if not detour:
-                cursor = row[1]
+                cursor = position
         if rows:
             life = store.keep["lanes"] if self.agent else RAW_CURSOR_MS
-            args = {"sifted": self.sifted, "ids": passed, "cursor": cursor, "life": life}
-            await store.link.call("admit", args)
+            args = {"sifted": self.sifted, "cursor": cursor, "life": life, "keep": store.keep}
+            await store.link.call("admit", args | await self.admissions(store, found))
             if detour:
                 store.detours[self.sifted] = rows[-1][1], until
         return bool(more)
 
-    async def _passes(self, store: Store, row: list[Any]) -> bool:
+    async def admissions(self, store: Store, found: list[Sifted]) -> dict[str, Any]:
+        """What lua/admit.lua is to do with a page of the log."""
+        return {"ids": [each.id for each in found if each.wanted]}
+
+    async def _examine(self, store: Store, entry_id: str, position: int, envelope: bytes) -> Sifted:
         try:
-            opened = await store.open(row[0].decode(), row[3], whole=False)
-            if self.accepts(opened.header):
-                with suppress(Undecided):  # Claiming it asks again, and lets it wait without blocking others.
-                    await store.check_writer(opened)
-            return await self.wants(store, opened)
+            opened = await store.open(entry_id, envelope, whole=False)
+            if not self.accepts(opened.header):
+                return Sifted(entry_id, position, False, opened)
+            with suppress(Undecided):  # Claiming it asks again, and lets it wait without blocking others.
+                await store.check_writer(opened)
+            if self.filter.where or self.kind != "take":
+                opened = await store.fill(opened)
+            return Sifted(entry_id, position, self.filter.matches_payload(opened.payload), opened)
         except UnknownContentKey:
             raise
         except (EntryRejected, ValueError, TypeError, AttributeError):
-            return True  # Claiming it makes it a dead letter, with the reason.
+            return Sifted(entry_id, position, True, None)

@@ -15,9 +15,21 @@ def check_name(name: object, what: str) -> str:
     return name
 
 
-def topic(space: str, type_name: str) -> str:
-    """The entries of one type in one space. It also names the queue of those that any agent may take."""
-    return f"{space}:{type_name}"
+def topic(space: str, type_name: str, reaction: str | None = None) -> str:
+    """The entries of one type in one space. It also names the queue of those that any agent may take.
+
+    Each reaction has a topic of its own, for its deliveries.
+    """
+    return f"{space}:{type_name}>{reaction}" if reaction else f"{space}:{type_name}"
+
+
+def feed(topic: str, event: str) -> str:
+    return f"{topic}#{event}"
+
+
+def fallback_queue(queue: str) -> str:
+    """Where a bidder finds the entries that no standing bidder has won."""
+    return f"{queue}~"
 
 
 def addressed_queue(topic: str, to: str) -> str:

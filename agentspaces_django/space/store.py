@@ -29,6 +29,7 @@ class Draft:
     awaited: bool = False  # This process wants to hear of its end.
     quota: int | None = None  # How many entries that have one its tree may hold.
     unsent: Callable[[], None] | None = None  # Called if it turns out not to be written.
+    operation: str = WRITE  # What its writer must be permitted in its space.
 
 
 class Record(NamedTuple):
@@ -179,6 +180,12 @@ class Store:
         if not (verdict := await self.verdict(who, operation, scope)).allowed:
             raise NotPermitted(f"{operation} on {scope!r} is not permitted, as {verdict.reason}.")
 
+    async def require_for_acts(self, who: str, outputs: Iterable[Draft]) -> None:
+        """For what a completion writes besides its answers."""
+        for draft in outputs:
+            if not draft.header.answers:
+                await self.require(who, draft.operation, draft.header.space)
+
     async def final_verdict(self, who: str, operation: str, scope: str) -> Verdict:
         """For the acts of other processes, which may have heard of a new grant before this one has."""
         verdict = await self.verdict(who, operation, scope)
@@ -267,7 +274,7 @@ def placement(draft: Draft, sealed: Sealed) -> dict[str, Any]:
         entry["blob"] = sealed.blob.digest
     if not header.space:
         return entry
-    entry["topic"] = topic = names.topic(header.space, header.type)
+    entry["topic"] = topic = names.topic(header.space, header.type, header.lane)
     if header.to:
         entry["queue"] = names.addressed_queue(topic, header.to)
     if header.expires is not None:
@@ -276,6 +283,10 @@ def placement(draft: Draft, sealed: Sealed) -> dict[str, Any]:
         entry["root"] = header.root
     if header.echo:
         entry["echo"] = header.echo
+    if header.keep is not None:
+        entry["keep"] = max(round(header.keep * 1000), 1)
+    if header.terms:
+        entry |= header.terms
     if not header.answers:
         optional = {
             "parent": header.parent,

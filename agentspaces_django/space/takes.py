@@ -24,6 +24,7 @@ _CAUSES = {
     "interrupted": "its process died or shut down, which spent no attempt",
     "returned": "its worker handed it back, which spent no attempt",
     "parked": "it was parked until a budget has room, which spent no attempt",
+    "gathering": "it waits for more parts",
     "error": "its handler raised an exception",
 }
 
@@ -37,15 +38,17 @@ class Failure(NamedTuple):
 class Completion(NamedTuple):
     claim: Claim
     outputs: list[Draft]
+    terms: dict[str, Any] | None = None  # A bid's or a reducer's further arguments to lua/complete.lua.
 
 
 class Release(NamedTuple):
     claim: Claim
-    verdict: Literal["return", "retry", "fail", "park"]
+    verdict: Literal["return", "retry", "fail", "park", "gather"]
     delay: float = 0.0
     failure: Failure | None = None
     forget: tuple[str, ...] = ()  # Keys to delete from the journal.
     parked_for: float = 0.0  # It wakes sooner if the budgets change.
+    seen: int = 0  # How many of its parts a gathering has looked at.
 
 
 Outcome = Completion | Release
@@ -82,8 +85,13 @@ async def complete(store: Store, completions: Sequence[Completion], *, persist: 
                 await store.stash(each, persist=persist)
         placed = map(placement, drafts, sealed)
         takes = [
-            {"id": claim.id, "token": claim.token, "outputs": [next(placed) for _ in outputs]}
-            for claim, outputs in batch
+            {
+                "id": claim.id,
+                "token": claim.token,
+                "outputs": [next(placed) for _ in outputs],
+                **(terms or {}),
+            }
+            for claim, outputs, terms in batch
         ]
         replies += await _settle(store, "complete", takes, persist)
     return replies
@@ -106,9 +114,9 @@ def _seal_failure(store: Store, entry_id: str, failure: Failure) -> bytes:
 
 async def release(store: Store, releases: Sequence[Release], *, persist: bool = False) -> list[str]:
     takes: list[dict[str, Any]] = []
-    for claim, verdict, delay, failure, forget, parked_for in releases:
+    for claim, verdict, delay, failure, forget, parked_for, seen in releases:
         terms = {"verdict": verdict, "delay": round((delay or parked_for) * 1000), "forget": forget}
-        takes.append({"id": claim.id, "token": claim.token, **terms})
+        takes.append({"id": claim.id, "token": claim.token, "seen": seen, **terms})
         if failure:
             takes[-1]["error"] = _seal_failure(store, claim.id, failure)
     replies = []

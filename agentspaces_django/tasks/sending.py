@@ -29,7 +29,6 @@ from ..space.batcher import batches
 from ..space.envelope import Header, new_id
 from ..space.faces import Face
 from ..space.filters import Tags, entry_tags
-from ..space.keyring import WRITE
 from ..space.store import Draft, Store, give_up, weight
 from .routing import route
 
@@ -139,8 +138,8 @@ def caller(store: Store) -> str:
 
 async def _check_grants(store: Store, drafts: list[Draft]) -> None:
     try:
-        for space in {made.header.space for made in drafts}:
-            await store.require(caller(store), WRITE, space)
+        for operation, space in {(made.operation, made.header.space) for made in drafts}:
+            await store.require(caller(store), operation, space)
     except BaseException:
         give_up(drafts)
         raise
@@ -178,16 +177,16 @@ async def send_now(face: Face, drafts: list[Draft]) -> Sequence[str]:
     return replies
 
 
-async def send(face: Face, drafts: list[Draft]) -> None:
-    """Writes to Redis, or to the outbox if a transaction is open."""
+async def send(face: Face, drafts: list[Draft]) -> Sequence[str]:
+    """Writes to Redis; or, with no replies, to the outbox if a transaction is open."""
     aliases = await transactions.open_aliases(face)
     if not aliases:
-        await send_now(face, drafts)
-        return
+        return await send_now(face, drafts)
     await _check_grants((await prepare(face)).store(face), drafts)
     new = [made for made in drafts if not (made.digest and await _is_repeat(face, made))]
     if new:
         await face.sync(outbox.add, (await prepare(face)).blocking, new, aliases)
+    return []
 
 
 async def _is_repeat(face: Face, made: Draft) -> bool:

@@ -68,18 +68,20 @@ class HeldEntry(Generic[T]):
 
     async def _complete(self, face: Face, result: object, result_space: str | None) -> None:
         space = self._lane.space if result_space == SAME_SPACE else result_space and check_space(result_space)
-        drafts = outputs(result, self._claim, self._header, self._lane, space, own_output=True)
         store = await connect(face)
+        committing = partial(outputs, result, self._claim, self._header, self._lane, own_output=True)
+        drafts = committing(space, store.keyring)
         try:
             await store.require(self._who, TAKE, self._lane.space)
         except NotPermitted:  # Its caller would reject the result, and no one else could then give one.
             await self._release(face)
             raise
-        if space and drafts[0].header.space:
+        if space and any(each.header.space and each.header.answers for each in drafts):
             if result_space != SAME_SPACE:
                 await store.require(self._who, WRITE, space)
             elif not (await store.verdict(self._who, WRITE, space)).allowed:  # As for a handler.
-                drafts = outputs(result, self._claim, self._header, self._lane, None, own_output=True)
+                drafts = committing(None, store.keyring)
+        await store.require_for_acts(self._who, drafts)
         for each in drafts:
             each.header = each.header._replace(agent=self._who.partition("/")[2])
         self._check(await takes.complete(store, [Completion(self._claim, drafts)]))

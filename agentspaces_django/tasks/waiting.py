@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import Any, Self
 
+from ..agents.cards import CALLABLE
 from ..exceptions import (
     EntryRejected,
     NotCommitted,
@@ -150,11 +151,14 @@ async def _explain(store: Store, task_id: str, record: Record | None) -> str:
     [opened] = await store.load([task_id], whole=False)
     view = await (await prepare(store.face)).directory.view(store, fresh=True)
     lanes = [lane for card, _ in view.live.taking(header.type) for lane in card.lanes]
+    lanes = [lane for lane in lanes if lane.kind in CALLABLE]
     lanes = [lane for lane in lanes if (lane.space, lane.type) == (header.space, header.type)]
     wanting = [lane for lane in lanes if opened and await lane.wants(store, opened)]
     hindrances = [await lane.hindrance(store) for lane in wanting]
     if wanting and all(hindrances):
         return f"No live agent may take it now: {'; '.join(sorted(set(map(str, hindrances))))}."
+    if record and record.cause == "declined" and wanting and all(lane.kind == "auction" for lane in wanting):
+        return "Every agent that has been asked to bid for it has declined."
     if takers := sorted({lane.agent for lane in wanting}):
         state = "waits to be tried again" if record and record.state == "delayed" else "is queued"
         return f"It {state}. Live agents that take {header.type}: {', '.join(takers)}."

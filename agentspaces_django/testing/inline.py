@@ -68,16 +68,19 @@ class FleetTest:
         self._recorded: Counter[str] = Counter()
         self._runs = 0
 
-    def drain(self) -> int:
-        """Runs handlers until no task is left, retries included, and gives the number of attempts made."""
+    def drain(self, *, time_out: bool = False) -> int:
+        """Runs handlers until no task is left, retries included, and gives the number of attempts made.
+
+        Joins settle and epochs fall quiet at once. With `time_out`, open joins and votes then time out.
+        """
         before = self._runs
-        while self._run_next():
+        while self._run_next() or (time_out and self._hurry(due=True)):
             if self._runs - before > MOST_RUNS:
                 raise AssertionError(f"Tasks still remain after {MOST_RUNS:,} attempts.")
         return self._runs - before
 
-    async def adrain(self) -> int:
-        return await sync_to_async(self.drain)()
+    async def adrain(self, *, time_out: bool = False) -> int:
+        return await sync_to_async(self.drain)(time_out=time_out)
 
     def crash(self, *, after_model_calls: int = 0, after_tools: int = 0, after_steps: int = 0) -> None:
         """Kills, once, the handler that next brings one of these counts up to its number."""
@@ -155,12 +158,12 @@ class FleetTest:
             block(connect(BLOCKING)),
             Counter(id(each.handler) for each in [*self._running.values()]),
         )
-        handlers = [
-            (agent, handler)
-            for agent in registry().deployed()
-            for handler in agent.handlers
-            if not block(handler.lane.hindrance(store))
-        ]
+        handlers = []
+        for agent in registry().deployed():
+            for handler in agent.handlers:
+                willing = not block(handler.lane.hindrance(store))
+                block(handler.lane.stand(store, willing=willing))
+                handlers += [(agent, handler)] * willing
         # A handler that waits runs the next on top of its own stack. So what it may wait for goes first.
         handlers.sort(key=lambda each: waiting[id(each[1])])
         for nested in (True, False) if waiting else (False,):
@@ -175,7 +178,12 @@ class FleetTest:
                         self._runs += 1
                         contextvars.copy_context().run(self._run, agent, handler, claim)
                         return True
-        return False
+        return self._hurry(due=False)
+
+    def _hurry(self, *, due: bool) -> bool:
+        store = block(connect(BLOCKING))
+        topics = [handler.lane.topic for agent in registry().deployed() for handler in agent.handlers]
+        return bool(block(store.link.call("hurry", {"topics": topics, "due": due, "keep": store.keep})))
 
     def _run(self, agent: Agent, handler: Handler, claim: Claim) -> None:
         store = block(connect(BLOCKING))

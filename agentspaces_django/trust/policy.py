@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..models import Admission, Budget, Operation, Price
-from ..space.keyring import Verdict
+from ..space.keyring import WRITE, Verdict
 from .answers import MOST_REMEMBERED, Answers, Question
 
 
@@ -68,6 +68,12 @@ class Policy:
         rows = [self.allowlist[surface, each] for each in names if (surface, each) in self.allowlist]
         return bool(rows) and all(rows)
 
+    def names(self, who: str, operation: str, scope: str) -> bool:
+        """Whether a grant is for exactly `who`, and not just for its peer."""
+        return any(
+            (g.subject, g.operation) == (who, operation) and g.scope in (scope, "*") for g in self.grants
+        )
+
     def pauses(self, agent: str, space: str) -> bool:
         return bool(self.paused) and any((a, s) in self.paused for a in (agent, "") for s in (space, ""))
 
@@ -76,7 +82,7 @@ class Policy:
         peer = who.partition("/")[0]
         if barred := self.barred.get(peer, f"there is no peer {peer!r}"):
             return Verdict(False, barred)
-        if operation not in (Operation.WRITE, Operation.TAKE):
+        if operation not in (Operation.WRITE, Operation.TAKE, Operation.VOTE):
             if peer == self.peer:
                 return Verdict(True, "a peer trusts its own agents")
             verdict = self._by_grants(who, operation, scope, leased=False)
@@ -85,7 +91,13 @@ class Policy:
         if admission == Admission.GROUP:
             return Verdict(True, f"space {scope!r} admits every active peer")
         if admission != Admission.AUTHORIZER:
-            return self._by_grants(who, operation, scope, leased=admission == Admission.CREDENTIAL)
+            leased = admission == Admission.CREDENTIAL
+            if (
+                operation == Operation.VOTE
+                and (writes := self._by_grants(who, WRITE, scope, leased=leased)).allowed
+            ):
+                return writes
+            return self._by_grants(who, operation, scope, leased=leased)
         if not self.answers:
             return Verdict(False, f"space {scope!r} is left to an authorizer, and AUTHORIZER names none")
         return None

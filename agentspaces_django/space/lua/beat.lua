@@ -55,7 +55,25 @@ local function reap()
   call('HSET', key.meta, 'reaped', int(now))
 end
 
+-- Entries that wait for a bidder which no longer stands go to the next.
+local function resell()
+  for _, member in ipairs(call('SMEMBERS', key.winners)) do
+    local topic, queue = string.match(member, '^(%S*) ?(.*)$')
+    for _, name in ipairs(standing(topic)[queue] and {} or {queue_key(queue, true), queue_key(queue, false)}) do
+      if work >= WORK then return end
+      for _, id in ipairs(call('ZRANGE', name, 0, WORK - work - 1)) do
+        call('ZREM', name, id)
+        local record = load(id)
+        if record and record.state == 'queued' then reopen(id, record, 0) end
+        work = work + 1
+      end
+    end
+    if call('EXISTS', queue_key(queue, true), queue_key(queue, false)) == 0 then call('SREM', key.winners, member) end
+  end
+end
+
 if args.reap then reap() end
+resell()
 for _, id in ipairs(call('ZRANGE', key.timers, '-inf', int(now), 'BYSCORE', 'LIMIT', 0, WORK - work)) do
   local record = load(id)
   if record and OPEN[record.state] then fire(id, record) else call('ZREM', key.timers, id) end

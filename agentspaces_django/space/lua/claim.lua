@@ -1,22 +1,26 @@
 -- Takes the oldest entries of a lane's queues under a lease and a fencing token.
 -- Args: topic, queues, lane, sifted (the lane has a filter), nested_only, count, lease, attempts,
---       token, holder, agent, keep
--- Returns: {1 if more may wait, {{id, attempt, envelope, 1 if it has a journal}, ...}}.
+--       token, holder, agent, keep, run (how many more of each line to take with its first)
+-- Returns: {1 if more may wait, {{id, attempt, envelope, 1 if it has a journal, 1 if it follows the
+--          one before in a line}, ...}}.
 --          With no more, the holder is woken for the next.
 --@include deaths
 local claims, size = {}, 0
 local held = key.held .. args.holder
 
-local function hand_over(id, record)
+local function hand_over(id, record, follows)
   local envelope = call('GET', key.envelope .. id) or ''
   size = size + #envelope
-  table.insert(claims, {id, record.attempt, envelope, record.journaled and 1 or 0})
+  table.insert(claims, {id, record.attempt, envelope, record.journaled and 1 or 0, follows and 1 or 0})
 end
 
 if resent then
   local pairs_held = call('HGETALL', held)
   for i = 1, #pairs_held, 2 do
-    if pairs_held[i + 1] == args.token then hand_over(pairs_held[i], load(pairs_held[i])) end
+    if pairs_held[i + 1] == args.token then
+      local id, record = pairs_held[i], load(pairs_held[i])
+      if leads(id, record, args.queues[1]) then hand_over(id, record) else reopen(id, record, 0, 'returned') end
+    end
   end
   if #claims > 0 then return {1, claims} end
 end
@@ -43,7 +47,7 @@ if sources > 1 then
   table.sort(waiting, function(a, b) return tonumber(a[2]) < tonumber(b[2]) end)
 end
 
-local function start(id, record)
+local function start(id, record, follows)
   dequeue(id, record)
   record.state, record.token, record.holder, record.agent = 'running', args.token, args.holder, args.agent
   record.began, record.deadline, record.limit = now, now + args.lease, args.attempts
@@ -52,8 +56,19 @@ local function start(id, record)
   call('HSET', held, id, args.token)
   if record.runs > 1 then log_event(id, record, 'restarted') end
   log_event(id, record, 'started')
+  if record.bids then record.won = names[1] end
   save(id, record)
-  hand_over(id, record)
+  announce('taken', id, record)
+  hand_over(id, record, follows)
+end
+
+local run = math.min(args.run or 0, math.floor(200 / math.max(math.min(#waiting, args.count), 1)) - 1)
+local function start_followers(line)
+  for _, id in ipairs(call('ZRANGE', key.line .. line, 1, run)) do
+    local record = load(id)
+    if size >= BUDGET or not record or record.state ~= 'queued' or record.strikes or record.expires then return end
+    start(id, record, true)
+  end
 end
 
 local seen = 0
@@ -61,7 +76,7 @@ while seen < math.min(#waiting, args.count) and size < BUDGET do
   seen = seen + 1
   local id = waiting[seen][1]
   local record = load(id)
-  if not record or record.state ~= 'queued' then
+  if not record or record.state ~= 'queued' or not leads(id, record, names[1]) then
     call('ZREM', waiting[seen][3], id)
   elseif record.expires and record.expires <= now then
     close(id, record, 'expired')
@@ -69,6 +84,8 @@ while seen < math.min(#waiting, args.count) and size < BUDGET do
     reopen(id, record, 100)
   else
     start(id, record)
+    local line = run > 0 and not record.strikes and record.lines and record.lines[names[1]]
+    if line then start_followers(line) end
   end
 end
 

@@ -21,13 +21,15 @@ local function discard(id, record)
     call('UNLINK', key.events .. id)
     call('ZREM', key.compactions, id)
   end
-  if record.blob then call('UNLINK', key.blob .. record.blob) end
+  if record.blob and call('HEXISTS', key.blob .. record.blob, 'shared') == 0 then
+    call('UNLINK', key.blob .. record.blob)
+  end
   if record.parent then call('SREM', key.children .. record.parent, id) end
   -- A cancellation that is under way still needs the list of children, and empties it.
   if call('SISMEMBER', key.doomed, id) == 0 then call('UNLINK', key.children .. id) end
   call('ZREM', key.dead, id)
   call('ZREM', key.recent, id)
-  call('UNLINK', key.journal .. id, key.calls .. id, key.envelope .. id, key.record .. id)
+  call('UNLINK', key.journal .. id, key.calls .. id, key.parts .. id, key.envelope .. id, key.record .. id)
   ring('end:' .. id)
   ring('events:' .. tree)
   return {alone and '' or tree, record.ended or 0}

@@ -1,9 +1,10 @@
 -- Ends takes without a result.
 -- Args: takes ({id, token, verdict, delay, error, forget (journal keys)}, ...), keep. The verdict is
 --       return (no attempt is spent), park (the same, but it waits for a budget, and `error` says which),
---       retry (one is spent, and the last makes a dead letter) or fail (a dead letter now)
+--       gather (a gathering sleeps again, having looked at `seen` parts), retry (an attempt is spent, and the
+--       last makes a dead letter) or fail (a dead letter now)
 -- Returns, for each take: ok, lost or cancelled
---@include endings
+--@include gatherings
 local function release(take)
   local record = load(take.id)
   if not holds(record, take.token) then
@@ -13,7 +14,16 @@ local function release(take)
   record.strikes, record.company = nil, nil  -- It did not kill its process.
   for _, field in ipairs(take.forget) do call('HDEL', key.journal .. take.id, field) end
   if record.cause == 'parked' then record.cause = 'returned' end
-  if take.verdict == 'return' then
+  if take.verdict == 'gather' then
+    local gathers = record.gathers
+    local news = gathers.count > take.seen
+    record.spent, gathers.seen = nil, take.seen
+    if gathers.rolling and gathers.due <= now and not news then
+      close(take.id, record, 'expired')
+    else
+      sleep(take.id, record, news)
+    end
+  elseif take.verdict == 'return' then
     reopen(take.id, record, take.delay, 'returned')
   elseif take.verdict == 'park' then
     record.cause = 'parked'

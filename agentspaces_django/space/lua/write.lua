@@ -1,8 +1,10 @@
 -- Writes entries. One whose id exists is left as it is.
 -- Args: entries (see `place`; also token when the parent's take must still hold, and quota when it counts
 --       towards its tree's limit), waiter, cancelled (they end as they arrive), keep
--- Returns, for each entry: new, exists, conflict (same key, other input), quota, full, lost or cancelled
+-- Returns, for each entry: new, exists, conflict (same key, other input), quota, full, lost or cancelled;
+--          for a part also late, second or crowded
 --@include revival
+--@include gatherings
 --@include memory
 local full = nearly_full(#ARGV[1])
 
@@ -17,6 +19,7 @@ local function write(entry)
     return 'exists'
   end
   if full then return 'full' end
+  if entry.into then return attach(entry) end
   if entry.quota then
     if call('INCR', key.calls .. entry.root) > entry.quota then return 'quota' end
     call('PEXPIRE', key.calls .. entry.root, int(args.keep.results))

@@ -17,16 +17,17 @@ local function vacate(id, record)
   record.holder, record.began, record.deadline, record.emitted = nil, nil, nil, nil
 end
 
+local bid
+
 -- Gives an entry its final state. `note` goes to its waiters, to spare them a read.
 local function close(id, record, state, note)
-  local duration = state == 'failed' and args.keep.dead_letters or args.keep.results
+  local duration = state == 'failed' and args.keep.dead_letters or kept(record)
   local keep = int(duration)
   vacate(id, record)
-  call('ZREM', key.timers, id)
-  call('ZREM', key.log .. record.topic, id)
+  unlist(id, record)
   record.state = state
+  if state == 'done' or state == 'expired' then announce(state == 'done' and 'completed' or state, id, record) end
   log_event(id, record, state)
-  note_topic(record.topic)
   note_ending(id)
   tally(record, state)
   if state == 'failed' then
@@ -54,10 +55,17 @@ local function close(id, record, state, note)
     end
   end
   if record.parent_of then call('PEXPIRE', key.children .. id, keep) end
-  if record.blob then call('PEXPIRE', key.blob .. record.blob, keep) end
+  unpin(record.blob, duration)
+  if record.gathers then
+    record.gathers.asleep = nil
+    call('PEXPIRE', key.parts .. id, keep)
+    for _, blob in ipairs(record.pins or {}) do unpin(blob, duration) end
+  end
   call('PEXPIRE', key.envelope .. id, keep)
   call('SET', key.record .. id, cmsgpack.pack(record), 'PX', keep)
   ring('end:' .. id, note)
+  local on = record.bids_on
+  if on then bid(on.id, on.queue, on.cost, on.window) end
 end
 
 -- Tells the console why a take gave no result. A task that polls by retrying must not fill Redis with tracebacks.
@@ -68,8 +76,11 @@ end
 
 -- Makes an entry claimable again, at its old position, after `delay`. `cause` is why its take ended, if it has one.
 local function reopen(id, record, delay, cause)
-  if record.state == 'running' then log_cause(id, record, cause or 'interrupted') end
+  local held = record.state == 'running'
+  if held then log_cause(id, record, cause or 'interrupted') end
   if record.expires and record.expires <= now then return close(id, record, 'expired') end
+  if held and cause ~= 'gathering' then announce('reappeared', id, record) end
+  if held and cause ~= 'returned' then demote(record) end
   vacate(id, record)
   if delay > 0 then
     record.state = 'delayed'
@@ -89,4 +100,25 @@ local function spend_attempt(id, record, cause, delay)
   end
   tally(record, 'retried')
   reopen(id, record, delay, cause)
+end
+
+-- Records a bid; one without a cost declines. From the first cost on, the other bidders have `window` to answer.
+function bid(id, queue, cost, window)
+  local record = load(id)
+  if not (record and OPEN[record.state]) then return end
+  record.bids = record.bids or {}
+  for i = #record.bids, 1, -1 do
+    if record.bids[i].queue == queue then
+      if record.bids[i].cost then return end
+      table.remove(record.bids, i)
+    end
+  end
+  table.insert(record.bids, {queue = queue, cost = cost, failures = 0})
+  if cost then record.closes = record.closes or now + window end
+  if not record.cause or record.cause == 'declined' then record.cause = not record.closes and 'declined' or nil end
+  if not record.closes or record.state ~= 'queued' and not (record.bidding and record.state == 'delayed') then
+    return save(id, record)
+  end
+  record.bidding = record.closes > now and lacks_bids(record) or nil
+  reopen(id, record, record.bidding and record.closes - now or 0)
 end

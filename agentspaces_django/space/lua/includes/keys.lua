@@ -29,7 +29,7 @@ local key = {
   queue = prefix .. 'q:',                 -- queue name: zset of claimable entries by position
   echoes = prefix .. 'echoes:',           -- topic: set of lanes whose own output waits in it
   cursor = prefix .. 'cursor:',           -- queue name: how far its filter has sifted the log
-  lanes = prefix .. 'lanes:',             -- topic: zset of "lane sifted-queue" by when it last ran
+  lanes = prefix .. 'lanes:',             -- topic or feed: zset of "lane sifted-queue", or lanes, by their last run
   held = prefix .. 'held:',               -- process id: hash of entry id to fencing token
   trials = prefix .. 'trials:',           -- process id: zset of its suspects by when their trial ends
   tallies = prefix .. 'tallies:',         -- period: hash of "topic agent outcome" to a count
@@ -38,6 +38,14 @@ local key = {
   channel = prefix .. 'process:',         -- process id: its sharded pub/sub channel
 
   -- Coordination.
+  feeds = prefix .. 'feeds',              -- set: the feeds that exist
+  winners = prefix .. 'winners',          -- set: "topic queue" of the bidders that entries may wait for
+  feed = prefix .. 'feed:',               -- "topic#event": zset of items by position, see feeds.lua
+  readers = prefix .. 'readers:',         -- feed: zset of its lanes by their cursors
+  parts = prefix .. 'parts:',             -- entry id: see gatherings.lua
+  line = prefix .. 'line:',               -- digest: zset of the elements of one key of a reducer, by position
+  state = prefix .. 'state:',             -- digest: hash of id, envelope and blob of one key of a reducer
+  bidders = prefix .. 'bidders:',         -- topic: set of "queue process"
 
 
   -- The model service.

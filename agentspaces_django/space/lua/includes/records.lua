@@ -12,6 +12,9 @@
 --   journaled it has a journal            doomed    children that arrive late are cancelled
 --   answers   ids of its outputs    error     sealed failure      cause     why the last take ended
 --   streamed  it has token events   parent_of it has children     has_dead  its tree has a dead letter
+--   keep      how long it stays after its end, if not as long as results do
+--   gathers, pins (its parts' blobs)   see gatherings.lua         lines   by queue, the line that it stands in
+--   bids, won, closes, bidding   see auctions.lua                 bids_on the auction that it asks a bid for
 local OPEN = {queued = true, delayed = true, running = true}
 
 local function load(id)
@@ -24,6 +27,10 @@ end
 
 local function save(id, record)
   call('SET', key.record .. id, cmsgpack.pack(record))
+end
+
+local function kept(record)
+  return record.keep or args.keep.results
 end
 
 local function holds(record, token)

@@ -2,8 +2,9 @@
 
 -- Gives a dead letter its attempts again. It goes to the back, as a new filter may have passed its old position.
 local function revive(id, record)
-  for _, name in ipairs({key.envelope, key.children, key.journal}) do call('PERSIST', name .. id) end
-  if record.blob then call('PERSIST', key.blob .. record.blob) end
+  for _, name in ipairs({key.envelope, key.children, key.journal, key.parts}) do call('PERSIST', name .. id) end
+  pin(record.blob)
+  for _, blob in ipairs(record.pins or {}) do pin(blob) end
   if not record.root then call('PERSIST', key.events .. id) end
   -- A watcher stops at an ending, so the old one must go.
   call('ZREMRANGEBYSCORE', key.events .. (record.root or id), int(record.ended), int(record.ended))
@@ -19,5 +20,6 @@ local function revive(id, record)
   record.excused, record.revived = (record.excused or 0) + record.spent, record.position
   record.spent, record.ended, record.doomed = nil, nil, nil
   record.deaths, record.strikes, record.company, record.pardons = nil, nil, nil, nil
+  record.bids, record.closes, record.bidding = nil, nil, nil
   reopen(id, record, 0)
 end

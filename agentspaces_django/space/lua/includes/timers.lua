@@ -3,6 +3,7 @@
 
 -- Whether a handler that still runs wants this entry, or has yet to look at it.
 local function wanted(record)
+  if record.closes then return true end
   local recent = call('ZRANGE', key.lanes .. record.topic, int(now - args.keep.lanes), '+inf', 'BYSCORE')
   for _, member in ipairs(recent) do
     local lane, sifted = string.match(member, '^(%S+) (%S*)$')
@@ -16,15 +17,6 @@ local function wanted(record)
   return false
 end
 
-local function forget(id, record)
-  dequeue(id, record)
-  call('ZREM', key.log .. record.topic, id)
-  note_topic(record.topic)
-  call('ZREM', key.timers, id)
-  if record.blob then call('UNLINK', key.blob .. record.blob) end
-  call('UNLINK', key.envelope .. id, key.record .. id)
-end
-
 local function fire(id, record)
   if record.state == 'running' then
     evict(id, record, 'lost')
@@ -34,12 +26,13 @@ local function fire(id, record)
   elseif record.expires then
     close(id, record, 'expired')
   elseif wanted(record) then
-    record.review = now + args.keep.results
+    record.review = now + kept(record)
     set_timer(id, record.review)
     save(id, record)
   elseif record.runs then
     close(id, record, 'expired')
   else
-    forget(id, record)
+    announce('expired', id, record)
+    withdraw(id, record, 0)
   end
 end
