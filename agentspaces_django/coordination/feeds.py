@@ -58,7 +58,7 @@ class DeliveryLane(Lane):
 
     def header(self, store: Store, name: str, **fields: Any) -> Header:
         entry_id = store.keyring.digest(b"delivery", self.name.encode(), name.encode())
-        return Header(entry_id, self.space, self.type, {}, to=self.agent, lane=self.name)._replace(**fields)
+        return Header(entry_id, self.space, self.type, {}, lane=self.name)._replace(**fields)
 
     async def open(self, store: Store, claim: Claim) -> Opened:
         opened = await store.open(claim.id, claim.envelope)

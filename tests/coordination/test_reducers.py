@@ -83,7 +83,7 @@ def test_a_key_that_fails_or_hangs_holds_up_no_other(run):
 
 
 def test_a_cancelled_element_is_left_out(run):
-    tasks = sell("a", range(4))
+    tasks = sell("a", range(4), space="work")
     tasks[0].cancel(), tasks[2].cancel()
     run(till())
     assert tasks[3].result(20).amounts == [1, 3]

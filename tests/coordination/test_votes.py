@@ -101,7 +101,7 @@ def test_ballots_are_refused_clearly():
     fleet.votes.propose("v", "Which?", ["red", "green"], quorum=2)
     with pytest.raises(InvalidInput, match="There is no vote 'w'"):
         fleet.votes.cast("w", "red")
-    with pytest.raises(InvalidInput, match="'gren' is not an option of vote 'v'. Did you mean 'green'"):
+    with pytest.raises(InvalidInput, match=r"'gren' is not an option of vote 'v'. Did you mean 'green'"):
         fleet.votes.cast("v", "gren")
     fleet.votes.cast("v", "red")
     with pytest.raises(BallotRefused, match="local has already voted"):
