@@ -13,7 +13,7 @@ _mounted = cache(import_string)
 
 
 def application(django_asgi_app: Any) -> ProtocolTypeRouter:
-    """`django_asgi_app`, with the fleet's WebSocket and MCP server beside it."""
+    """`django_asgi_app`, with the fleet's WebSocket, model endpoint and MCP server beside it."""
     # asgi.py imports this module before get_asgi_application() has set Django up.
     from .routing import websocket_urlpatterns
     from .web.api.bodies import capped
@@ -22,7 +22,9 @@ def application(django_asgi_app: Any) -> ProtocolTypeRouter:
 
     async def http(scope: Any, receive: Any, send: Any) -> None:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if path in ("/agentspaces/mcp", "/agentspaces/mcp/"):
+        if path.startswith("/agentspaces/v1/"):
+            await _mounted("agentspaces_django.web.models.asgi.application")(scope, receive, send)
+        elif path in ("/agentspaces/mcp", "/agentspaces/mcp/"):
             await _mounted("agentspaces_django.web.mcp.application")(scope, receive, send)
         else:
             await site(scope, receive, send)

@@ -17,6 +17,7 @@ from ..space.entries import describe
 from ..space.envelope import new_id
 from ..space.faces import Face
 from ..tools.tool import Tool
+from .clients import default_model
 from .exchange import ask
 from .replies import Message, Turn, Usage
 from .resuming import Chain
@@ -77,9 +78,7 @@ def _check_turn(turn: Turn, structured: bool) -> None:
     must_be_whole = structured or "tool_calls" in turn.message
     if turn.message.get("refusal") and not turn.text:
         raise ModelError(f"The model refused: {turn.message['refusal']}")
-    if turn.finish_reason in ("content_filter", "error") or (
-        must_be_whole and turn.finish_reason == "length"
-    ):
+    if turn.finish_reason == "content_filter" or (must_be_whole and turn.finish_reason == "length"):
         raise ModelError(f"The model's reply was cut short, with finish_reason {turn.finish_reason!r}.")
 
 
@@ -100,7 +99,7 @@ class Chat:
         _check_options(options)
         self._messages, self._toolbox = _messages(prompt, system), Toolbox(tools)
         self._structured = None if output is None else output_of(output)
-        self._request = {"model": model or settings().model, **options, "messages": self._messages}
+        self._request = {"model": model or default_model(), **options, "messages": self._messages}
         if self._structured:
             self._request.setdefault("response_format", self._structured.response_format)
         self._conversation, self._streams, self._text = conversation, stream, _Stream()
@@ -174,7 +173,7 @@ class Chat:
         offer = await self._toolbox.offer(face, self._messages, _forced(self._request))
         try:
             turn = await ask(
-                face, _with_tools(self._request, offer.shown), self._text.add if self._streams else None
+                face, _with_tools(self._request, offer.shown), self._text if self._streams else None
             )
         except Exception:
             if take := running.get():

@@ -8,19 +8,17 @@ from typing import Any
 import openai
 
 from ..conf import Provider, settings
-from ..exceptions import InvalidInput, Misconfigured, choices
+from ..exceptions import InvalidInput, choices
+from ..serving.catalog import address_of, providers, providers_of
+from .served import BASE_URL
 from .transport import Transport
 
-
-def _providers() -> dict[str, Provider]:
-    return settings().providers or {"default": Provider()}
+FLEET = "fleet"  # In signals and traces, the provider of a call that the fleet serves.
 
 
-def provider_of(model: str) -> str:
-    """The provider that lists `model`, or else the default one."""
-    providers = _providers()
-    default = "default" if "default" in providers else next(iter(providers))
-    return next((name for name, provider in providers.items() if model in provider.models), default)
+def default_model() -> str:
+    conf = settings()
+    return (conf.model_client.enabled and conf.model_client.model) or conf.model
 
 
 def _options(
@@ -28,26 +26,22 @@ def _options(
 ) -> tuple[Transport, dict[str, Any]]:
     if "http_client" in overrides:
         raise InvalidInput("http_client= would replace the fleet's transport. Leave it out.")
-    name = name or provider_of(settings().model)
-    if name not in _providers():
-        raise InvalidInput(f"There is no provider {name!r}. {choices(name, _providers())}")
-    provider = _providers()[name]
-    # A key is for the URL that it was given with, and is never sent to another.
+    client = settings().model_client
+    if client.enabled and not (name or overrides.get("base_url") or overrides.get("api_key")):
+        name, provider = FLEET, Provider(base_url=BASE_URL, timeout=client.timeout)
+    else:
+        name = name or providers_of(settings().model)[0]
+        if name not in providers():
+            raise InvalidInput(f"There is no provider {name!r}. {choices(name, providers())}")
+        provider = providers()[name]
     if overrides.get("base_url"):
         provider = replace(provider, base_url=overrides["base_url"], api_key=None)
-    base_url = provider.base_url or os.environ.get("OPENAI_BASE_URL") or None
-    api_key = provider.api_key or (None if provider.base_url else os.environ.get("OPENAI_API_KEY"))
-    api_key = overrides.get("api_key") or api_key
-    if not api_key and not base_url:
-        raise Misconfigured(
-            "No model provider is set up. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a local server, "
-            "or add one to AGENTSPACES['PROVIDERS']."
-        )
+    base_url, api_key = address_of(provider, overrides.get("api_key"))
     options = {
         "timeout": openai.Timeout(provider.timeout, connect=min(provider.timeout, 5)),
         "max_retries": provider.max_retries,
         **overrides,
-        "base_url": base_url or "https://api.openai.com/v1",
+        "base_url": base_url,
         "api_key": api_key or "none",
     }
     return Transport(name, retries=bool(options["max_retries"]), journaled=journaled), options
@@ -68,13 +62,15 @@ def async_client(
 
 
 @lru_cache(maxsize=32)
-def _shared(blocking: bool, name: str, *configuration: object) -> Any:
+def _shared(blocking: bool, name: str | None, *configuration: object) -> Any:
     # The chat loop journals whole turns itself.
     return (blocking_client if blocking else async_client)(name, {}, journaled=False)
 
 
 def shared_client(blocking: bool, model: str) -> Any:
     """The client that `fleet.chat` uses. Users never get it, so no one can close it."""
-    name = provider_of(model)
+    if settings().model_client.enabled:
+        return _shared(blocking, None, settings().model_client)
+    name = providers_of(model)[0]
     environment = os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
-    return _shared(blocking, name, _providers()[name], environment)
+    return _shared(blocking, name, providers()[name], environment)

@@ -17,6 +17,7 @@ from typing import Any
 import httpx2
 
 from ..space.hub import inherited
+from .served import FLEET_HOST, ServedConnection
 
 MOST_IDLE = 256  # For each provider and event loop.
 
@@ -66,8 +67,10 @@ class Connection:
         return wanted
 
 
-def borrow(url: httpx2.URL, loop: Loop) -> Connection:
+def borrow(url: httpx2.URL, loop: Loop) -> Connection | ServedConnection:
     """A connection that no one else uses. Without a loop, it is a blocking one."""
+    if url.host == FLEET_HOST:
+        return ServedConnection()
     with _lock:
         if loop not in _idle:
             for closed in [each for each in _idle if each and each.is_closed()]:

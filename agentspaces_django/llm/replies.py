@@ -2,17 +2,15 @@
 
 import codecs
 import json
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from ..exceptions import ModelError
+from ..serving.deltas import ABORTED, Message, ToolCalls, joined, merge, text_in
+from ..serving.dialects import error_in
 from ..space.envelope import new_id
 
-Message = dict[str, Any]
-
-# Some providers repeat these in every chunk. All other text arrives in pieces.
-_WHOLE = frozenset({"role", "id", "type", "index", "format", "name"})
+__all__ = ["Message", "StreamedTurn", "Turn", "Usage", "whole_turn"]
 
 
 @dataclass(frozen=True)
@@ -43,13 +41,7 @@ class Turn:
 
     @property
     def text(self) -> str:
-        return _text(self.message.get("content"))
-
-
-def _text(content: object) -> str:
-    if isinstance(content, list):
-        return "".join(part.get("text") or "" for part in content if part.get("type") == "text")
-    return content if isinstance(content, str) else ""
+        return text_in(self.message.get("content"))
 
 
 def _whole_characters(value: Any) -> Any:
@@ -63,7 +55,15 @@ def _whole_characters(value: Any) -> Any:
     return [_whole_characters(each) for each in value] if isinstance(value, list) else value
 
 
+def _refuse_errors(reply: Any) -> None:
+    """Some providers send an error with status 200, in a form that the SDK does not know."""
+    if error := error_in(reply):
+        raise ModelError(f"The provider sent an error: {error['message']:.300}")
+
+
 def _turn(message: Message, finish_reason: str | None, usage: Any) -> Turn:
+    if finish_reason in ABORTED:
+        raise ModelError(f"The model's reply was cut short, with finish_reason {finish_reason!r}.")
     message = {key: value for key, value in _whole_characters(message).items() if value not in (None, [])}
     # Providers refuse a message that has neither content nor calls.
     message = {"content": None if "tool_calls" in message else "", **message, "role": "assistant"}
@@ -84,72 +84,24 @@ def _turn(message: Message, finish_reason: str | None, usage: Any) -> Turn:
 
 
 def whole_turn(reply: Any) -> Turn:
+    _refuse_errors(reply)
     choices = reply.get("choices") if isinstance(reply, dict) else None
     if not choices or not isinstance((choices[0] or {}).get("message"), dict):
         raise ModelError(f"The provider's reply is not a chat completion: {reply!r:.300}")
     return _turn(choices[0]["message"], choices[0].get("finish_reason"), reply.get("usage"))
 
 
-class _Pieces(list[str]):
-    """Text that is still arriving. Joining it once keeps a long reply linear."""
-
-
-def _merge(into: Message, delta: Message) -> None:
-    for key, value in delta.items():
-        held = into.get(key)
-        if value is None or (key in _WHOLE and held):
-            continue
-        if isinstance(value, str) and key not in _WHOLE:
-            if isinstance(held, _Pieces):
-                held.append(value)
-            else:
-                into[key] = _Pieces([value])
-        elif isinstance(value, dict):
-            if not isinstance(held, dict):
-                held = into[key] = {}
-            _merge(held, value)
-        elif isinstance(value, list) and type(held) is list:
-            held.extend(value)
-        else:
-            into[key] = value
-
-
-def _joined(value: Any) -> Any:
-    if isinstance(value, _Pieces):
-        return "".join(value)
-    return {key: _joined(each) for key, each in value.items()} if isinstance(value, dict) else value
-
-
-def _is_whole(arguments: Any) -> bool:
-    if isinstance(arguments, _Pieces) and (text := "".join(arguments)).rstrip().endswith("}"):
-        with suppress(ValueError, RecursionError):
-            arguments = json.loads(text)
-    return isinstance(arguments, dict)
-
-
-def _starts_another(call: Message, delta: Message) -> bool:
-    """Neither index nor id can be relied on, and some providers repeat the name in every piece."""
-    held, function = call.get("function") or {}, delta.get("function") or {}
-    if not function.get("name") or not held.get("name"):
-        return False
-    if delta.get("id") and call.get("id"):
-        return bool(delta["id"] != call["id"])
-    if function["name"] != held["name"]:
-        return True
-    return bool(delta.get("index") is None or function.get("arguments")) and _is_whole(held.get("arguments"))
-
-
 class StreamedTurn:
     def __init__(self) -> None:
         self._message: Message = {}
-        self._calls: list[Message] = []
-        self._by_index: dict[int, Message] = {}
+        self._calls = ToolCalls()
         self._finish_reason: str | None = None
         self._usage: Any = None
         self._decoder = codecs.getincrementaldecoder("utf-16-le")("replace")
 
     def add(self, chunk: object) -> str:
         """Takes in a chunk, and gives the text that it adds."""
+        _refuse_errors(chunk)
         if not isinstance(chunk, dict):
             return ""
         self._usage = chunk.get("usage") or self._usage
@@ -160,25 +112,14 @@ class StreamedTurn:
             self._finish_reason = choice.get("finish_reason") or self._finish_reason
             delta = dict(choice.get("delta") or {})
             for call in delta.pop("tool_calls", None) or ():
-                _merge(self._call_for(call), call)
+                self._calls.add(call)
             if delta.get("content") is not None:
-                text = delta["content"] = _text(delta["content"])
-            _merge(self._message, delta)
+                text = delta["content"] = text_in(delta["content"])
+            merge(self._message, delta)
         return self._decoder.decode(text.encode("utf-16-le", "surrogatepass"), bool(self._finish_reason))
-
-    def _call_for(self, delta: Message) -> Message:
-        index, call_id = delta.get("index"), delta.get("id")
-        call = self._by_index.get(index) if index is not None else self._calls[-1] if self._calls else None
-        if call and call_id and call.get("id") != call_id:
-            call = next((each for each in self._calls if each.get("id") == call_id), call)
-        if call is None or _starts_another(call, delta):
-            self._calls.append(call := {})
-        if index is not None:
-            self._by_index[index] = call
-        return call
 
     def finish(self) -> Turn:
         if not self._finish_reason:
             raise ModelError("The provider's stream broke off before the reply was finished.")
-        message = _joined(self._message) | {"tool_calls": [_joined(call) for call in self._calls]}
+        message = joined(self._message) | {"tool_calls": [joined(call) for call in self._calls.calls]}
         return _turn(message, self._finish_reason, self._usage)

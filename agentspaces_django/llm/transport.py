@@ -15,13 +15,12 @@ from ..usage.meter import Attribution, Meter
 from . import connections
 from .calls import ModelCall, is_json
 from .recording import Recording
+from .served import FLEET_HOST, ServedConnection
 from .throttling import Throttle, pause
-
-# Requests to this host are served by the fleet, and metered by the process that talks to the provider.
-FLEET_HOST = "fleet.invalid"
 
 
 def _meter(provider: str, request: httpx2.Request) -> Meter:
+    """What the fleet serves is metered by the process that talks to the provider."""
     if request.method == "POST" and request.url.host != FLEET_HOST and is_json(request):
         return Meter(provider, request.url.path, request.content, Attribution.current())
     return Meter(provider, "", b"", Attribution(""))
@@ -41,7 +40,7 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         self._face = face
         self._call = call
         self._recording = recording
-        self._connection: connections.Connection | None = None
+        self._connection: connections.Connection | ServedConnection | None = None
         self._upstream: httpx2.Response | None = None
         self._read = self._read_to_end = False
 

@@ -24,13 +24,14 @@ _FORMS = {
 class ScriptedModel:
     """Gives the queued replies in order, and then asks `script`, a function of the request's JSON.
 
-    It serves chat completions and Responses, whole or streamed. Each request has a thread, so a script
-    may block.
+    It serves chat completions and Responses, whole or streamed, and embeddings, which need no script. Each
+    request has a thread, so a script may block.
     """
 
     def __init__(self, *queued: Reply, script: Script | None = None) -> None:
         self.script = script
         self.requests: list[Json] = []
+        self.headers: list[dict[str, str]] = []  # Of each request, by lower-case name.
         self.abandoned: list[Json] = []  # The requests whose client hung up before the reply ended.
         self._queued = deque(queued)
         self._server = _Server(self)
@@ -53,6 +54,7 @@ class ScriptedModel:
 
     def reset(self) -> None:
         self.script, self.requests, self.abandoned, self._queued = None, [], [], deque()
+        self.headers = []
 
     def answer(self, request: Json) -> Say | HttpError | Raw:
         self.requests.append(request)
@@ -92,6 +94,10 @@ class _Exchange(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         model, path = self.server.model, self.path.partition("?")[0]
+        model.headers.append({name.lower(): value for name, value in self.headers.items()})
+        if path == "/v1/embeddings":
+            model.requests.append(request)
+            return self._send_json(replies.embeddings(request))
         reply = model.answer(request) if path in _FORMS else HttpError(404, f"{path} is not served.")
         try:
             if isinstance(reply, HttpError):
@@ -109,7 +115,7 @@ class _Exchange(BaseHTTPRequestHandler):
             elif isinstance(reply.body, list):
                 self._stream(reply.body, Say())
             else:
-                self._send_json(reply.body)
+                self._send_json(reply.body, reply.status)
         except ConnectionError:
             model.abandoned.append(request)
             raise
@@ -128,23 +134,27 @@ class _Exchange(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
 
-    def _send_json(self, body: Json, status: int = 200, headers: Mapping[str, str] = {}) -> None:
-        data = json.dumps(body).encode()
+    def _send_json(self, body: Json | bytes, status: int = 200, headers: Mapping[str, str] = {}) -> None:
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
         self._begin(status, {"Content-Type": "application/json", "Content-Length": str(len(data)), **headers})
         self.wfile.write(data)
 
-    def _stream(self, chunks: Iterable[Json], pace: Say) -> None:
+    def _stream(self, chunks: Iterable[Json | bytes], pace: Say) -> None:
         self._begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
+        ending = _frame(b"data: [DONE]\n\n") if "/chat/" in self.path else b""
         for sent, chunk in enumerate(chunks):
             if sent == pace.break_after:
                 self.close_connection = True
                 return
             self._pause(pace.token_delay if sent else 0)
-            name = f"event: {chunk['type']}\n" if chunk and "type" in chunk else ""
-            self.wfile.write(_frame(f"{name}data: {json.dumps(chunk)}\n\n"))
-        self.wfile.write((_frame("data: [DONE]\n\n") if "/chat/" in self.path else b"") + _frame(""))
+            if isinstance(chunk, bytes):
+                ending = b""
+            else:
+                name = f"event: {chunk['type']}\n" if chunk and "type" in chunk else ""
+                chunk = f"{name}data: {json.dumps(chunk)}\n\n".encode()
+            self.wfile.write(_frame(chunk))
+        self.wfile.write(ending + _frame(b""))
 
 
-def _frame(text: str) -> bytes:
-    data = text.encode()
+def _frame(data: bytes) -> bytes:
     return b"%x\r\n%s\r\n" % (len(data), data)

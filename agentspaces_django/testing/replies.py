@@ -1,8 +1,11 @@
 """What a scripted model can answer, and its form on the wire."""
 
+import base64
+import hashlib
 import json
 import re
 import secrets
+import struct
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -50,9 +53,10 @@ class HttpError:
 
 @dataclass(frozen=True)
 class Raw:
-    """Exactly this JSON body or, for a list, these chunks."""
+    """Exactly this JSON body or, for a list, these chunks. Bytes are sent as they are."""
 
-    body: Json | list[Json]
+    body: Json | bytes | list[Json] | list[bytes]
+    status: int = 200
 
 
 def _usage(say: Say, request: Json) -> tuple[int, int]:
@@ -98,6 +102,21 @@ def completion_chunks(say: Say, request: Json) -> Iterator[Json]:
     yield chunk({}, choice["finish_reason"])
     if (request.get("stream_options") or {}).get("include_usage"):
         yield whole | {"choices": [], "usage": usage}
+
+
+def embeddings(request: Json) -> Json:
+    """Equal inputs get equal vectors, which mean nothing."""
+    given = request.get("input")
+    inputs = given if isinstance(given, list) and not all(type(each) is int for each in given) else [given]
+    data = []
+    for index, each in enumerate(inputs):
+        vector = [byte / 128 - 1 for byte in hashlib.sha256(json.dumps(each).encode()).digest()[:8]]
+        packed = base64.b64encode(struct.pack("<8f", *vector)).decode()
+        embedding = packed if request.get("encoding_format") == "base64" else vector
+        data.append({"object": "embedding", "index": index, "embedding": embedding})
+    read = len(json.dumps(given).split())
+    usage = {"prompt_tokens": read, "total_tokens": read}
+    return {"object": "list", "model": request.get("model"), "data": data, "usage": usage}
 
 
 def response(say: Say, request: Json) -> Json:

@@ -34,7 +34,7 @@ class Renderer(BaseRenderer):
         return encode(data)
 
 
-def _declared(length: str | bytes | None) -> int:
+def declared(length: str | bytes | None) -> int:
     try:
         return int(length or 0)
     except ValueError:
@@ -47,7 +47,7 @@ def check_size(size: int) -> None:
 
 
 def check_declared_size(request: HttpRequest) -> None:
-    check_size(_declared(request.META.get("CONTENT_LENGTH")))
+    check_size(declared(request.META.get("CONTENT_LENGTH")))
 
 
 def read_object(request: HttpRequest) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def capped(application: Application) -> Application:
         if not scope["path"].removeprefix(scope.get("root_path", "")).startswith(PREFIX):
             return await application(scope, receive, send)
         room, cut = settings().api.max_body, False
-        hopeless = _declared(dict(scope["headers"]).get(b"content-length")) > room
+        hopeless = declared(dict(scope["headers"]).get(b"content-length")) > room
 
         async def receive_some() -> Any:
             nonlocal room, cut

@@ -49,6 +49,8 @@ local key = {
 
 
   -- The model service.
+  chunks = prefix .. 'chunks:',           -- request id: hash of its stream's chunks by number, and `token`
+  media = prefix .. 'media:',             -- keyed digest: hash of the pieces of content that calls share
 
 
   -- Usage and budgets.

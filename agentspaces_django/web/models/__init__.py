@@ -1,0 +1,1 @@
+"""The model service over HTTP, for any OpenAI client."""
