@@ -3,6 +3,9 @@
 -- Gives a dead letter its attempts again. It goes to the back, as a new filter may have passed its old position.
 local function revive(id, record)
   for _, name in ipairs({key.envelope, key.children, key.journal, key.parts}) do call('PERSIST', name .. id) end
+  if record.blob and call('HEXISTS', key.blob .. record.blob, 'shared') == 0 then
+    call('HDEL', key.blob .. record.blob, 'until')
+  end
   pin(record.blob)
   for _, blob in ipairs(record.pins or {}) do pin(blob) end
   if not record.root then call('PERSIST', key.events .. id) end
