@@ -84,6 +84,7 @@ def _draft(asset: Asset, payload: bytes, owner: str | None) -> Draft:
         depth=depth,
         expires=time.time() + QUEUE_LEASE,
         agent=take.agent.partition("/")[2] if take else "",
+        keep=asset.freshness + GRACE,
     )
     return Draft(header, payload, owed=True)
 

@@ -113,6 +113,24 @@ def test_an_answer_goes_stale(serve):
     until(lambda: fleet.fetch("tides", port="Brest")[0]["call"] == 2)
 
 
+@pytest.mark.parametrize("freshness", [10, 3 * 24 * 3600])
+def test_an_answer_stays_in_redis_for_its_freshness_and_not_as_results_do(
+    run, shared_redis, settings, freshness
+):
+    @agent
+    class Atlas:
+        @asset(freshness=freshness)
+        def maps(self):
+            return [{"svg": "x" * 100_000, "task": current_take().id}]
+
+    run(Atlas)
+    assert fleet.fetch("maps") == fleet.fetch("maps")
+    client, group = shared_redis.client, settings.AGENTSPACES["GROUP"]
+    [record], [blob] = client.keys(f"*{group}*:r:*"), client.keys(f"*{group}*:blob:*")
+    for name in (record, blob):
+        assert freshness < client.ttl(name) <= freshness + 60
+
+
 def test_without_freshness_only_a_query_under_way_is_shared(serve):
     serve(freshness=0)
     assert [fleet.fetch("tides", port="Brest")[0]["call"] for _ in range(3)] == [1, 2, 3]
