@@ -10,7 +10,7 @@ from tests.mcp.test_tools import EXPORTED, refusal
 
 @pytest.fixture
 def on_for_models(configure):
-    configure(DISCOVERY_TOOLS={"AGENTS": True})
+    configure(DISCOVERY_TOOLS={"AGENTS": True}, CAPABILITY_TOOLS={"VOTE": True})
     allow("*", surface="tools")
 
 
@@ -22,8 +22,9 @@ def on_for_clients(on_for_models, configure):
 async def test_what_models_may_use_is_not_thereby_exported(on_for_models, gate, connect):
     async with connect() as session:
         assert await session.names() == EXPORTED
-        with pytest.raises(MCPError, match="no tool"):
-            await session.call("find_fleet_agents", {"question": "cook a dish"})
+        for name in ("find_fleet_agents", "propose_vote"):
+            with pytest.raises(MCPError, match="no tool"):
+                await session.call(name)
 
 
 async def test_a_search_gives_only_tools_that_the_client_can_call(on_for_clients, gate, connect):
@@ -71,3 +72,20 @@ async def test_only_the_assets_of_exported_agents_are_shown_and_served(library, 
         assert "There is no asset" in refusal(await fetch("salaries"))
         assert "shelf" in refusal(await fetch("books", shelf="top"))
         assert "failed" in refusal(await fetch("books", shelf=-1))
+
+
+@pytest.fixture
+def voting(configure, run):
+    configure(CAPABILITY_TOOLS={"VOTE": True}, MCP={"CAPABILITY_TOOLS": True})
+    run()
+
+
+async def test_a_client_votes_as_this_peer(voting, connect):
+    motion = {"id": "lunch", "question": "What shall we eat?", "options": ["pie", "soup"], "quorum": 1}
+    async with connect() as session:
+        assert await session.names() == ["cast_ballot", "propose_vote", "read_decision", "read_tally"]
+        assert "lunch" in refusal(await session.call("read_tally", {"id": "lunch"}))
+        assert not (await session.call("propose_vote", motion)).is_error
+        assert "exists" in refusal(await session.call("propose_vote", motion | {"quorum": 2}))
+        assert not (await session.call("cast_ballot", {"id": "lunch", "option": "pie"})).is_error
+        assert (await session.call("read_decision", {"id": "lunch"})).structured_content["winner"] == "pie"

@@ -16,6 +16,7 @@ from mcp_types.methods import serialize_server_result
 
 from ...agents.cards import Skill
 from ...conf import settings
+from ...coordination.tools import CapabilityTools
 from ...discovery.tools import DiscoveryTools
 from ...group import connect, prepare
 from ...models import Surface
@@ -71,6 +72,8 @@ def _extras(owner: str | None) -> list[ToolSet]:
     extras: list[ToolSet] = []
     if conf.discovery_tools:
         extras.append(DiscoveryTools(surface=Surface.MCP, owner=owner))
+    if conf.capability_tools:
+        extras.append(CapabilityTools(owner))
     return extras
 
 
