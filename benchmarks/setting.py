@@ -14,11 +14,11 @@ from agentspaces_django.testing.redis_server import find_server
 
 
 @contextmanager
-def project() -> Iterator[tuple[Path, RedisServer]]:
+def project(settings: str = "benchmarks.project.settings") -> Iterator[tuple[Path, RedisServer]]:
     find_server(install=True)
     with tempfile.TemporaryDirectory() as directory, RedisServer(Path(directory)) as redis:
         os.environ.update(
-            DJANGO_SETTINGS_MODULE="benchmarks.project.settings",
+            DJANGO_SETTINGS_MODULE=settings,
             BENCH_DIRECTORY=directory,
             REDIS_URL=redis.url,
         )

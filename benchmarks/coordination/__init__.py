@@ -1,0 +1,1 @@
+"""The speed of reactions, votes, joins, reducers and auctions."""
