@@ -13,6 +13,7 @@ from agentspaces_django.embedding import embedder, local
 from agentspaces_django.exceptions import Misconfigured, ModelError
 from agentspaces_django.space.faces import AWAITING, BLOCKING, block
 from agentspaces_django.testing import Call
+from tests.serving.parts import SERVED
 
 from .parts import Topics, answered, cards_embedded, trades, worker
 
@@ -75,6 +76,25 @@ async def test_openai_goes_through_the_fleets_client_to_the_provider_of_its_mode
         ("/v1/embeddings", "e", 64)
     }
     assert (embedder().identity, calls) == ("openai:e:64", ["own"] * 3)
+
+
+@SERVED
+def test_openai_goes_through_the_model_service(topics, configure, provider, run):
+    configure(
+        EMBEDDER={"TYPE": "openai", "MODEL": "e"},
+        PROVIDERS={"default": {"BASE_URL": provider.url}},
+        MODEL_CLIENT={"ENABLED": True},
+        MODEL_SERVER={"ENABLED": True, "MODELS": ["e"]},
+    )
+    run(*trades())
+    calls = []
+
+    def note(call, **kwargs):
+        calls.append(call.provider)
+
+    signals.model_call_finished.connect(note)
+    assert fleet.find_agents("In French")[0].name == "translator"
+    assert (calls.count("fleet"), len(provider.requests)) == (2, 2)
 
 
 @pytest.mark.slow
