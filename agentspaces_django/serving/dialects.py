@@ -128,7 +128,8 @@ class Events:
         return last
 
     def _end(self, cause: Refusal | None = None) -> None:
-        if not (self._finished or self.failure):
+        # A broken connection counts even after a finish_reason, which may be that of one choice of several.
+        if not self.over and (cause or not self._finished):
             message = "The provider's stream broke off before the reply was finished."
             self.failure = cause or Refusal(502, "stream_broken", message, retry=None)
         self.over = True

@@ -29,20 +29,23 @@ def _parts(body: bytes) -> Iterator[bytes]:
     yield body[at:]
 
 
-async def pack(store: Store, body: bytes, life: float) -> tuple[bytes, dict[str, str]]:
+async def pack(store: Store, body: bytes, life: float, *, must_fit: bool) -> tuple[bytes, dict[str, str]]:
     """The payload that stands for `body` for `life` seconds, and the tags that go with it."""
     if len(body) <= INLINE_LIMIT:
         return body, {}
-    return to_json([await _pack_part(store, part, life) for part in _parts(body)]), {STORED: str(len(body))}
+    parts = [await _pack_part(store, part, life, must_fit) for part in _parts(body)]
+    return to_json(parts), {STORED: str(len(body))}
 
 
-async def _pack_part(store: Store, part: bytes, life: float) -> Any:
+async def _pack_part(store: Store, part: bytes, life: float, must_fit: bool) -> Any:
     if len(part) < LONG:
         with suppress(UnicodeDecodeError):
             return part.decode()
     digest, starts = store.keyring.digest(b"media", part), range(0, len(part), PIECE_SIZE)
     args = {"digest": digest, "life": round(life * 1000)}
-    found = await store.link.call("media_keep", args | {"pieces": len(starts), "room": len(part)})
+    found = await store.link.call(
+        "media_keep", args | {"pieces": len(starts), "room": must_fit and len(part)}
+    )
     if found == b"full":
         raise store.full()
     for start in starts if found == b"absent" else ():

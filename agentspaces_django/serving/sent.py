@@ -65,7 +65,7 @@ class Sent:
 
     async def write(self, timeout: float) -> None:
         store, request, offer, who = self._store, self._request, self._offers[0], Attribution.current()
-        payload, tags = await media.pack(store, request.body, timeout + 60)
+        payload, tags = await media.pack(store, request.body, timeout + 60, must_fit=True)
         tags |= {"model": request.model, "path": request.path, "process": store.listener.process}
         if offer.bids:
             tags["servers"] = " ".join(each.server for each in self._offers)
@@ -84,6 +84,7 @@ class Sent:
             owner=request.owner or who.owner or None,
             expires=time.time() + timeout,
             agent=who.agent.partition("/")[2],
+            keep=offer.keep,
         )
         awaiting = (await prepare(store.face)).awaiting
         store.listener.on(f"end:{self.id}", self._hear_end)

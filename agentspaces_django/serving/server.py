@@ -2,16 +2,17 @@
 
 import json
 import logging
-import math
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import blake2b
 from typing import TYPE_CHECKING
 
 from ..agents.handlers import Handler
 from ..agents.registry import Agent
 from ..conf import extension, settings
-from ..exceptions import EntryRejected, FleetError, LeaseLost, RedisUnavailable
+from ..coordination.auctions import AuctionLane, cost_of
+from ..exceptions import EntryRejected, LeaseLost, RedisUnavailable
 from ..group import connect
 from ..runtime.take import Take
 from ..space import names
@@ -74,7 +75,17 @@ def _bid(request: Opened) -> float | None:
         len(_callers.waiting),
     )
     bid = extension(settings().model_server.router).bid(asked)
-    return None if bid is None or not math.isfinite(bid) else float(bid)
+    return cost_of(bid)
+
+
+async def _price(server: str, store: Store, request: Opened) -> float | None:
+    """The caller names the servers that it would believe, and that have not failed it yet."""
+    if server not in request.header.tags.get("servers", "").split():
+        return None
+    with suppress(Exception):  # Should it win, the router raises again, and the caller is told.
+        if (bid := _bid(request)) is not None:
+            return bid
+    return RELUCTANT
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,14 +98,14 @@ class _Serving(Handler):
         keep = settings().model_server.response_lease
         try:
             piece = await self._reply(store, take, attempt.payload())
-            payload, tags = await media.pack(store, piece.data, keep)
+            payload, tags = await media.pack(store, piece.data, keep, must_fit=False)
         except (LeaseLost, RedisUnavailable):
             raise
         except Exception as error:
             piece = _as_answer(error)
             payload, tags = piece.data, {}
         agent = take.agent.partition("/")[2]
-        header = Header(new_id(), "", ANSWER, tags | piece.tags(), answers=take.id, agent=agent)
+        header = Header(new_id(), "", ANSWER, tags | piece.tags(), answers=take.id, agent=agent, keep=keep)
         return Completion(take.claim, [Draft(header, payload)])
 
     async def _reply(self, store: Store, take: Take, payload: bytes) -> Piece:
@@ -125,7 +136,7 @@ def _as_answer(error: Exception) -> Piece:
             return Refusal(502, "stream_broken", "Another server began the stream.", note=LATE).piece()
         case EntryRejected():
             return Refusal(502, "rejected", f"The request was rejected, as {error}.", retry=True).piece()
-    logger.error("Could not serve a model request", exc_info=None if isinstance(error, FleetError) else error)
+    logger.error("Could not serve a model request", exc_info=error)
     message = f"The model server failed with {type(error).__name__}. Its log says more."
     return Refusal(500, "server_error", message, retry=None, note=ELSEWHERE).piece()
 
@@ -143,8 +154,10 @@ def model_server() -> Agent:
     models = sorted(set(extension(conf.catalog).models()))
     name, takes = _name(models), entry_type(ModelRequest)
     place = conf.space, REQUEST, Filter(takes.schema), f"{settings().peer}/{name}", "serve"
+    bids = conf.routing == "price"
+    lane = AuctionLane(*place, price=partial(_price, place[3])) if bids else _Addressed(*place, "model")
     handler = _Serving(
-        lane=_Addressed(*place, "model"),
+        lane=lane,
         input=takes,
         outputs=(),
         description=f"Serves {', '.join(models)}",

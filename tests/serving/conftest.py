@@ -5,6 +5,7 @@ from django.conf import settings as django_settings
 
 from agentspaces_django import fleet
 from agentspaces_django.serving import relay
+from tests.admin.conftest import staff  # noqa: F401
 from tests.llm.conftest import chat, in_handler  # noqa: F401
 from tests.serving.parts import KEY, live_servers
 from tests.support import until

@@ -264,3 +264,13 @@ def test_nothing_of_a_call_stays_in_redis_for_long(serve, model):
 
     until(lambda: all(0 < life <= 50 for kind in ("r:", "e:", "v:", "media:") for life in lives(kind)))
     assert [0 < life <= 20 for life in lives("chunks:")] == [True]
+
+
+def test_the_console_can_show_a_model_request(client, model, staff):
+    model.script = lambda _: "Hi"
+    ask(client, messages=[picture(100_000)]), list(client.chat.completions.create(**HELLO, stream=True))
+    operator, (_, records) = staff("view_fleet", "read_payloads"), stored("r:")
+
+    assert len(records) == 2
+    for path in ("", "tasks/", *(f"tasks/{key.decode().rpartition(':')[2]}/" for key in records)):
+        assert operator.get(f"/admin/agentspaces_django/fleet/{path}").status_code == 200

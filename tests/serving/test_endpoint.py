@@ -21,6 +21,7 @@ from agentspaces_django.testing import HttpError, Say
 from agentspaces_django.trust import tokens
 from tests.serving.parts import ENDLESS, HELLO, KEY, first_word, stored, text_in
 from tests.support import until
+from tests.usage.calls import budget
 
 only_bare = pytest.mark.parametrize("base_url", ["bare"], indirect=True)
 
@@ -115,7 +116,7 @@ def test_a_model_off_the_allowlist_can_be_neither_called_nor_seen(outsider, mode
     for more in ({"model": "secret"}, {"Model": "secret"}, {"models": ["scripted", "secret"]}):
         reply = post(outsider, json.dumps(HELLO | more))
         assert reply.status_code == 404 and reply.json()["error"]["message"].endswith("models: scripted.")
-    with pytest.raises(openai.NotFoundError, match=r"Served models: scripted\.'"):
+    with pytest.raises(openai.NotFoundError, match=r"Served models: scripted\.$"):
         outsider.models.retrieve("secret")
     assert not model.requests
 
@@ -154,3 +155,16 @@ def test_a_stream_that_loses_its_server_ends_with_an_error(outsider, model):
     with pytest.raises(openai.APIError) as caught:
         list(stream)
     assert caught.value.code == "stream_restarted"
+
+
+@only_bare
+def test_calls_count_as_the_tokens_user_and_a_spent_budget_is_a_429(outsider, model, user):
+    model.script = lambda _: "One two"
+    outsider.chat.completions.create(**HELLO)
+    assert fleet.usage(owner=user).output_tokens == 2
+
+    budget(1, "owner")
+    until(lambda: post(outsider, json.dumps(HELLO)).status_code == 429)
+    with pytest.raises(openai.RateLimitError) as caught:
+        outsider.chat.completions.create(**HELLO, stream=True)
+    assert caught.value.code == "budget_exceeded" and int(caught.value.response.headers["retry-after"]) > 0

@@ -135,3 +135,16 @@ def test_a_caller_that_dies_stops_the_provider_within_a_second(server, model):
 
     until(lambda: model.abandoned)
     assert time.monotonic() - killed < 1
+
+
+@slow
+def test_a_stream_carries_on_through_a_restart_of_redis(own_redis, server, model):
+    server()
+    model.reply(say := Say(" ".join(map(str, range(300))), token_delay=0.01))
+    stream = fleet.openai(max_retries=0).chat.completions.create(**HELLO, stream=True)
+    first = first_word(stream)
+    own_redis.kill()
+    own_redis.start().wait()
+
+    assert first + text_in(stream) == say.text
+    assert len(model.requests) == 1
