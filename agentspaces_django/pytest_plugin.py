@@ -28,15 +28,22 @@ def _is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
+def _database_is_blocked() -> bool:
+    from django.db.backends.base.base import BaseDatabaseWrapper
+
+    return BaseDatabaseWrapper.ensure_connection.__module__.startswith("pytest_django")
+
+
 def _guarded(item: pytest.Item) -> Generator[None, Any, Any]:
-    if "django" not in sys.modules or item.get_closest_marker("live_model"):
+    if "django" not in sys.modules:
         return (yield)
     from .signals import model_call_started
 
     refused: list[str] = []
 
     def guard(call: Any, **kwargs: Any) -> None:
-        if not _is_loopback(call.request.url.host):
+        call.metered = not _database_is_blocked()
+        if not item.get_closest_marker("live_model") and not _is_loopback(call.request.url.host):
             refused.append(
                 f"This test tried to call the model provider at {call.request.url.host}. Use the fleet_test "
                 f"fixture, or mark the test with @pytest.mark.live_model."

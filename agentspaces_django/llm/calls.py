@@ -39,6 +39,7 @@ class ModelCall:
         self.headers = httpx2.Headers()  # Of the response.
         self.error: BaseException | None = None
         self.duration: float | None = None
+        self.metered = True  # The pytest plugin unsets it where the database is out of bounds.
         self.hold: Hold | None = None
         self._started = time.monotonic()
 

@@ -69,10 +69,11 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
     async def send(self) -> httpx2.Response:
         call, blocking, sent = self._call, self._face.blocking, False
-        await self._reserve()
         try:
             with self._finishing_on_error():
                 call.start()
+                if call.metered:
+                    await self._reserve()
                 request = self._outgoing()
                 connection = connections.borrow(request.url, None if blocking else asyncio.get_running_loop())
                 self._connection = connection

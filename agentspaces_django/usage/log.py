@@ -19,7 +19,7 @@ PAGE = 500
 ID_LENGTH = 32
 
 # A call under a content key that this process lacks is left this long for a process that has it.
-_KEY_PATIENCE = 3600
+_KEY_PATIENCE = 60
 
 # One name that the database refuses would hold up every call behind it.
 _UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")

@@ -7,6 +7,7 @@ from agentspaces_django.space.faces import BLOCKING, block
 from agentspaces_django.space.hub import hub
 from agentspaces_django.usage import chores
 from tests.admin.conftest import staff, visit  # noqa: F401
+from tests.serving.conftest import serve  # noqa: F401
 from tests.site.conftest import browser  # noqa: F401
 
 

@@ -50,8 +50,11 @@ def writer(run, model, quick_chores):
     return lambda: run(Writer)
 
 
-@pytest.mark.parametrize("unit", ["tokens", "money"])
-def test_twenty_racing_calls_respect_one_budget(unit, model):
+@pytest.mark.parametrize(("unit", "served"), [("tokens", False), ("money", False), ("money", True)])
+@pytest.mark.live_model
+def test_twenty_racing_calls_respect_one_budget(unit, served, serve, model):
+    if served:
+        serve()
     Price.objects.create(model="scripted", input=1000, output=1000)
     row, start = budget(550 if unit == "tokens" else "0.55", unit=unit), threading.Barrier(20)
     model.script = lambda request: time.sleep(0.02) or costing(10, 90)
@@ -162,6 +165,30 @@ def test_a_task_parks_visibly_and_resumes_when_the_budget_is_raised(writer, mode
     row.save()
     assert task.result(20) == 1
     assert (len(model.requests), parked()) == (4, [])
+
+
+@pytest.mark.live_model
+def test_through_the_model_service_a_call_counts_once_for_its_caller_and_parks_it(
+    serve, model, user, quick_chores
+):
+    @agent
+    class Writer:
+        @take(attempts=1)
+        def write(self, job: Job) -> int:
+            for number in range(job.calls):
+                fleet.chat(f"Part {number}", max_tokens=90)
+            return current_take().attempt
+
+    model.script = lambda request: costing(10, 90)
+    row = budget(250, "owner")
+    serve(Writer)
+    task = fleet.submit(Job(calls=3), owner=user)
+    assert until(parked) == [task.id]
+    row.delete()
+    assert task.result(20) == 1
+    parts = fleet.usage(by=["agent", "owner", "tree"]).breakdown
+    assert {key: each.calls for key, each in parts.items()} == {("local/writer", str(user.pk), task.id): 3}
+    assert fleet.usage().calls == len(model.requests) == 3
 
 
 def test_a_parked_task_wakes_when_the_period_turns(writer, model, monkeypatch):
