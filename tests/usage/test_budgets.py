@@ -53,10 +53,10 @@ def writer(run, model, quick_chores):
 @pytest.mark.parametrize(("unit", "served"), [("tokens", False), ("money", False), ("money", True)])
 @pytest.mark.live_model
 def test_twenty_racing_calls_respect_one_budget(unit, served, serve, model):
-    if served:
-        serve()
     Price.objects.create(model="scripted", input=1000, output=1000)
     row, start = budget(550 if unit == "tokens" else "0.55", unit=unit), threading.Barrier(20)
+    if served:
+        serve()
     model.script = lambda request: time.sleep(0.02) or costing(10, 90)
 
     def race(_):
