@@ -76,13 +76,14 @@ class _Soliciting(AuctionLane):
 
     async def admissions(self, store: Store, found: list[Sifted]) -> dict[str, Any]:
         rest, drafts, wanted = [], [], self.asks.filter
+        keep = min(KEEP_BIDS, settings().retention.results)
         for each in found:
             # An entry that names its agent is no one else's to bid for.
             if not (each.wanted and each.opened) or each.opened.header.to == self.agent:
                 rest.append(each)
             elif wanted.matches_tags(each.opened.header.tags) and wanted.matches_payload(each.opened.payload):
                 name, terms = f"{self.sifted} {each.id} {each.position}", {"bids_on": self.bid(each.id)}
-                drafts.append(self.asks.delivery(store, name, each.opened, keep=KEEP_BIDS, terms=terms))
+                drafts.append(self.asks.delivery(store, name, each.opened, keep=keep, terms=terms))
             else:
                 rest.append(each._replace(wanted=False))
         return await super().admissions(store, rest) | {"entries": await placements(store, drafts)}
