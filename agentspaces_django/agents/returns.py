@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from .. import spans
 from ..conf import settings
 from ..exceptions import InvalidInput
 from ..space.entries import encode_value, entry_type, is_entry_class
@@ -127,6 +128,7 @@ def outputs(
             echo=lane.name if echoes else None,
             path=path,
             agent=lane.agent.partition("/")[2],
+            trace=spans.tracer.context(type_name) or taken.trace,
         )
         drafts.append(Draft(header, payload))
         if act:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from .. import spans
 from ..conf import settings
 from ..durations import Duration, patience
 from ..exceptions import EntryRejected, NotPermitted, ResultRejected, TaskFailed, TaskTimeout
@@ -85,6 +86,7 @@ def _draft(asset: Asset, payload: bytes, owner: str | None) -> Draft:
         expires=time.time() + QUEUE_LEASE,
         agent=take.agent.partition("/")[2] if take else "",
         keep=asset.freshness + GRACE,
+        trace=spans.tracer.context(asset.skill.type),
     )
     return Draft(header, payload, owed=True)
 

@@ -54,7 +54,7 @@ class DeliveryLane(Lane):
         """A copy of `source` as a task for this lane. The same `name` gives the same id."""
         cue = source.header
         own = self.header(store, name, tags=cue.tags, owner=cue.owner, depth=cue.depth, hops=cue.hops)
-        return Draft(own._replace(origin=source.writer, **header), source.payload, owed=True)
+        return Draft(own._replace(origin=source.writer, trace=cue.trace, **header), source.payload, owed=True)
 
     def header(self, store: Store, name: str, **fields: Any) -> Header:
         entry_id = store.keyring.digest(b"delivery", self.name.encode(), name.encode())

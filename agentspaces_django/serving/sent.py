@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
+from .. import spans
 from ..conf import settings
 from ..exceptions import EntryRejected, RedisUnavailable
 from ..group import prepare
@@ -84,6 +85,7 @@ class Sent:
             owner=request.owner or who.owner or None,
             expires=time.time() + timeout,
             agent=who.agent.partition("/")[2],
+            trace=spans.tracer.context(REQUEST),
             keep=offer.keep,
         )
         awaiting = (await prepare(store.face)).awaiting

@@ -46,6 +46,7 @@ class Header(NamedTuple):
     lane: str | None = None  # The reaction that this is a delivery to.
     origin: str | None = None  # Who wrote the entry that a delivery is a copy of.
     terms: dict[str, Any] | None = None  # How Redis is to treat it: see `place` and `attach` in the scripts.
+    trace: str | None = None  # The W3C traceparent of its writer, then any tracestate after a space.
 
 
 class Blob(NamedTuple):

@@ -10,6 +10,7 @@ from uuid import UUID
 
 from django.contrib.auth import get_user_model
 
+from .. import spans
 from ..agents.returns import Encoded, encode_entry
 from ..conf import settings
 from ..durations import Duration, seconds
@@ -62,7 +63,8 @@ def draft(encoded: Encoded, space: str, options: Options, *, owed: bool) -> Draf
     tags = encoded.tags | entry_tags(options["tags"]) if options.get("tags") else encoded.tags
     lease, owner = options.get("lease"), owner_id(options.get("owner"))
     expires = None if lease is None else time.time() + seconds(lease, "lease")
-    header = Header(new_id(), space, encoded.type, tags, options.get("to"), owner, expires=expires)
+    to, trace = options.get("to"), spans.tracer.context(encoded.type)
+    header = Header(new_id(), space, encoded.type, tags, to, owner, expires=expires, trace=trace)
     take = running.get()
     if take is None:
         return Draft(header, encoded.payload, owed)
@@ -81,6 +83,7 @@ def draft(encoded: Encoded, space: str, options: Options, *, owed: bool) -> Draf
         depth=depth,
         hops=hops,
         agent=take.agent.partition("/")[2],
+        trace=trace or parent.trace,
     )
     made = Draft(header, encoded.payload, owed, token=take.claim.token)
     if take.journal.enabled:
