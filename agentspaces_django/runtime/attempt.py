@@ -9,7 +9,7 @@ from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 
-from .. import signals
+from .. import signals, spans
 from ..agents.handlers import Handler
 from ..agents.registry import Agent
 from ..agents.returns import outputs
@@ -100,7 +100,8 @@ class Attempt:
         running.set(self.take)
         if signals.take_started.receivers:
             signals.take_started.send(Take, take=self.take)
-        outcome = await self._handler.handle(self)
+        with spans.tracer.attempt(self.take):
+            outcome = await self._handler.handle(self)
         if isinstance(outcome, Completion) and not outcome.outputs[-1].header.answers:
             try:
                 await (await connect(self.face)).require_for_acts(self.take.agent, outcome.outputs)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
+from .. import spans
 from ..conf import settings
 from ..exceptions import (
     BudgetExceeded,
@@ -103,7 +104,10 @@ async def run_tool(
     """Runs a call that a model made, unless an earlier attempt of the running task finished it."""
 
     async def work() -> list[Any]:
-        return list((await _run(face, tools, name, arguments))[:2])
+        with spans.tracer.tool(name if name in tools else None, arguments) as span:
+            content, ok, _ = await _run(face, tools, name, arguments)
+            span.answered(content, ok)
+        return [content, ok]
 
     take = running.get()
     if take is None:

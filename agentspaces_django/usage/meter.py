@@ -24,6 +24,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from .. import spans
 from ..conf import Provider, settings
 from ..exceptions import BudgetExceeded
 from ..group import connect, prepare
@@ -61,6 +62,7 @@ class Meter:
         self._rates: Rates | None = None
         self._status: int | None = None
         self._reply: Reply | None = None
+        self._span = spans.NO_MODEL_SPAN
         self.asked = False  # `body_to_send` has changed the body.
         self._filter: WithoutUsage | None = None
         self.tokens: Tokens | None = None  # What was recorded, once it is settled.
@@ -82,10 +84,12 @@ class Meter:
         if not limited and not (policy.budgets and allowances(policy, self._who, self._at)):
             self._books = books
             books.open(self._id, self._guess)
+            self._span = spans.tracer.model_call(self._provider, request)
             return
         await self._wait_for_room(face, request, books, pause or face.sleep)
         self._books = books
         books.open(self._id, None)
+        self._span = spans.tracer.model_call(self._provider, request)
 
     async def _wait_for_room(
         self, face: Face, request: Request, books: Books, pause: Callable[[float], Awaitable[None]]
@@ -184,6 +188,7 @@ class Meter:
         """Takes the reply's next bytes, cut anywhere, and gives those to pass on, which may be none."""
         if self._reply:
             self._reply.feed(chunk)
+            self._span.feed(chunk)
         return self._filter(chunk) if self._filter else chunk
 
     def rest(self) -> bytes:
@@ -210,6 +215,7 @@ class Meter:
 
     def _close(self, tokens: Tokens | None) -> Settlement:
         self.tokens = tokens
+        self._span.end(self._status, tokens)
         return self._settlement(tokens) if tokens else {"id": self._id}
 
     def _prompt_only(self) -> Tokens:
