@@ -8,7 +8,7 @@ import secrets
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
@@ -36,6 +36,7 @@ from ..space.faces import AWAITING, BLOCKING, Alarm, Face, block
 from ..space.hub import hub, on_hub
 from ..space.lanes import Claim
 from ..space.presence import roster
+from ..space.store import Draft, Store
 from .atomics import as_in_a_worker, committing
 from .isolation import isolated, receiving, redirecting
 from .model import ScriptedModel
@@ -283,10 +284,19 @@ def fleet_test(
 ) -> Iterator[FleetTest]:
     """`overrides` is pytest-django's `settings`. Unless `live`, every provider is the scripted model."""
     test, blocking, awaiting = FleetTest(model), BLOCKING.alarm, AWAITING.alarm
+    write = Store.write
+
+    async def join_and_write(store: Store, drafts: list[Draft]) -> Sequence[str]:
+        # A reaction hears nothing from before its agent first ran, and a test may have only just declared it.
+        if test._registry is not registry() and not on_hub():
+            await store.face.sync(test.join)
+        return await write(store, drafts)
+
     with (
         isolated(redis_url, None if live else model.base_url, overrides),
         patch.object(BLOCKING, "alarm", lambda: _WorkingAlarm(test, BLOCKING, blocking())),
         patch.object(AWAITING, "alarm", lambda: _WorkingAlarm(test, AWAITING, awaiting())),
+        patch.object(Store, "write", join_and_write),
         patch.object(transaction.Atomic, "__exit__", committing(transaction.Atomic.__exit__)),
         # Tools stay on the handler's thread, and run in order, even in a test that has no transaction.
         patch.object(transactions, "_any", lambda: True),
