@@ -5,10 +5,13 @@ READY := .venv/.installed
 # Another project's settings must not stand in for the site's or the tests'.
 unexport DJANGO_SETTINGS_MODULE
 
-.PHONY: demo serve test test-slow lint bench chaos
+.PHONY: demo example serve test test-slow lint bench chaos
 
 demo: $(READY)
 	@$(BIN)/python manage.py demo $(ARGS)
+
+example: $(READY)
+	@$(BIN)/python -m examples $(NAME) $(ARGS)
 
 serve: $(READY)
 	@$(BIN)/python manage.py serve $(ARGS)

@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -15,10 +15,11 @@ from django.core.management import CommandError, call_command
 from agentspaces_django import conf, group
 from agentspaces_django.exceptions import FleetError
 from agentspaces_django.testing import CeleryWorker, RedisServer, ScriptedModel
+from agentspaces_django.testing.model import Script
 from agentspaces_django.testing.redis_server import find_server
 
 from .. import state
-from . import script
+from .script import reply
 
 # The agent that each worker runs. Either orchestrator can take over from the other.
 WORKERS = {
@@ -44,10 +45,18 @@ class Interrupted(KeyboardInterrupt):
 
 
 @contextmanager
-def local_fleet(name: str, report: Report, *, fresh: bool = False) -> Iterator[LocalFleet]:
+def local_fleet(
+    name: str,
+    report: Report,
+    *,
+    fresh: bool = False,
+    workers: Mapping[str, str] = WORKERS,
+    script: Script = reply,
+) -> Iterator[LocalFleet]:
     """Starts Redis, a model and the workers, with their files under `name`, and stops them however it ends.
 
     `fresh` drops the logs and the tasks of earlier runs. A stop signal raises `Interrupted`.
+    `workers` gives the agents of each worker, or "" for all. `script` answers when no provider is set.
     """
     directory = state.directory(name)
     with ExitStack() as stack:
@@ -56,12 +65,12 @@ def local_fleet(name: str, report: Report, *, fresh: bool = False) -> Iterator[L
                 stack.callback(signal.signal, number, signal.signal(number, _interrupt))
         stack.enter_context(_exclusive(name))
         if fresh:
-            _forget_earlier_runs(directory)
+            _forget_earlier_runs(directory, workers)
         try:
             _start_redis(stack, directory, report)
-            model = _start_model(stack, report)
+            model = _start_model(stack, script, report)
             _migrate()
-            yield LocalFleet(_start_workers(stack, directory, report), model)
+            yield LocalFleet(_start_workers(stack, directory, workers, report), model)
         except FleetError as error:
             raise CommandError(f"{error}\nThe logs are in {directory}.") from error
         finally:
@@ -93,9 +102,9 @@ def _exclusive(name: str) -> Iterator[None]:
         yield
 
 
-def _forget_earlier_runs(directory: Path) -> None:
+def _forget_earlier_runs(directory: Path, workers: Iterable[str]) -> None:
     shutil.rmtree(directory / "redis", ignore_errors=True)
-    for name in WORKERS:
+    for name in workers:
         (directory / f"{name}.log").unlink(missing_ok=True)
 
 
@@ -111,12 +120,12 @@ def _start_redis(stack: ExitStack, directory: Path, report: Report) -> None:
     report(f"Redis    127.0.0.1:{redis.port}, private, with an append-only file")
 
 
-def _start_model(stack: ExitStack, report: Report) -> ScriptedModel | None:
+def _start_model(stack: ExitStack, script: Script, report: Report) -> ScriptedModel | None:
     if os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL"):
         where = "OPENAI_BASE_URL" if os.environ.get("OPENAI_BASE_URL") else "OpenAI"
         report(f"Model    {conf.settings().model}, at {where}")
         return None
-    model = stack.enter_context(ScriptedModel(script=script.reply))
+    model = stack.enter_context(ScriptedModel(script=script))
     os.environ.update(OPENAI_BASE_URL=model.base_url, OPENAI_MODEL="scripted")
     conf.reset()
     report("Model    scripted. For a real one, set OPENAI_API_KEY or OPENAI_BASE_URL.")
@@ -130,12 +139,14 @@ def _migrate() -> None:
         call_command("migrate", verbosity=0)
 
 
-def _start_workers(stack: ExitStack, directory: Path, report: Report) -> dict[str, CeleryWorker]:
+def _start_workers(
+    stack: ExitStack, directory: Path, agents: Mapping[str, str], report: Report
+) -> dict[str, CeleryWorker]:
     workers = {
         name: CeleryWorker(
             directory / f"{name}.log", "--loglevel=INFO", name=name, env={"FLEETADMIN_AGENTS": agent}
         )
-        for name, agent in WORKERS.items()
+        for name, agent in agents.items()
     }
     for worker in workers.values():
         stack.callback(worker.kill)

@@ -1,0 +1,3 @@
+"""Five small fleets. `python -m examples NAME` runs one."""
+
+NAMES = ("judges", "auction", "ensemble", "reviewer", "documents")
