@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from ..conf import settings
 from ..models import Admission, Budget, Operation, Price
 from ..space.keyring import WRITE, Verdict
 from .answers import MOST_REMEMBERED, Answers, Question
@@ -75,7 +76,12 @@ class Policy:
         )
 
     def pauses(self, agent: str, space: str) -> bool:
-        return bool(self.paused) and any((a, s) in self.paused for a in (agent, "") for s in (space, ""))
+        if not self.paused:
+            return False
+        matching, conf = {(a, s) for a in (agent, "") for s in (space, "")}, settings()
+        if space in (conf.model_server.space, conf.model_client.space) and space not in conf.spaces:
+            matching.discard(("", ""))  # What a paused fleet still holds needs models to finish.
+        return not matching.isdisjoint(self.paused)
 
     def judge(self, who: str, operation: str, scope: str) -> Verdict | None:
         """What holds for as long as these rules do, or None if it is for the authorizer to say."""
