@@ -8,11 +8,12 @@ from dataclasses import replace
 from ..conf import extension, settings
 from ..exceptions import StreamRestarted
 from ..group import connect, prepare
+from ..runtime.take import running
 from ..space.faces import LONGEST_WAIT, Face
 from ..space.payloads import dump, parse
 from ..space.store import Store
 from .deltas import text_of
-from .offers import Offer, offers_of, unserved, view_of
+from .offers import Offer, is_expected, offers_of, unserved, view_of
 from .policies import Break
 from .sent import Broken, Sent
 from .wire import CHAT, ELSEWHERE, Piece, Refusal, Request
@@ -20,7 +21,8 @@ from .wire import CHAT, ELSEWHERE, Piece, Refusal, Request
 # A request that has seen this many servers die may be what kills them.
 MOST_BREAKS = 3
 
-# How long a new call waits for a server that ran lately, and may be restarting.
+# How long a new call waits for a server that ran lately, and may be restarting. A handler waits for its whole
+# timeout, so that a deploy costs its task no attempt.
 RESTART_PATIENCE = 5.0
 
 
@@ -113,7 +115,8 @@ class Call:
     async def _offers(self, store: Store, deadline: float) -> list[Offer] | Piece:
         """The servers to ask, or else the error to give."""
         model, fresh = self._request.model, self._patient
-        deadline = deadline if self._patient else min(deadline, time.monotonic() + RESTART_PATIENCE)
+        if not (self._patient or running.get()):
+            deadline = min(deadline, time.monotonic() + RESTART_PATIENCE)
         while not self._hung_up:
             view = await view_of(store, fresh=fresh)
             live = await offers_of(store, view.live, model)
@@ -122,7 +125,7 @@ class Call:
             if self._failed:  # What a provider said tells more than that a router declined.
                 return min(self._failed.values(), key=lambda piece: b'"declined"' in piece.data)
             if fresh:
-                if time.monotonic() >= deadline or not await offers_of(store, view.known, model):
+                if time.monotonic() >= deadline or not await is_expected(store, view, model):
                     return (await unserved(store, model, self._shown)).piece()
                 await self._alarm.wait(0.1)
             fresh = True

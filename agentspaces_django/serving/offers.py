@@ -40,12 +40,22 @@ def _offers(cards: Cards) -> list[Offer]:
     ]
 
 
-async def _objection(store: Store, offer: Offer, model: str) -> str | None:
+async def _distrust(store: Store, offer: Offer, model: str) -> str | None:
     try:
         verdict = await store.verdict(offer.server, SERVE, model)
     except Undecided as error:
         return str(error).removesuffix(".")
-    return await offer.card.lanes[0].hindrance(store) if verdict.allowed else verdict.reason
+    return None if verdict.allowed else verdict.reason
+
+
+async def _objection(store: Store, offer: Offer, model: str) -> str | None:
+    return await _distrust(store, offer, model) or await offer.card.lanes[0].hindrance(store)
+
+
+async def is_expected(store: Store, view: View, model: str) -> bool:
+    """Whether a server that would be believed has offered it lately, though it may be down or paused."""
+    offering = [offer for offer in _offers(view.known) if matches(model, offer.models)]
+    return any([not await _distrust(store, offer, model) for offer in offering])
 
 
 async def offers_of(store: Store, cards: Cards, model: str) -> list[Offer]:
@@ -83,11 +93,10 @@ async def unserved(store: Store, model: str, shown: Callable[[str], bool] | None
     there_are = f"Served models: {', '.join(names[:50])}." if names else "No models are served."
     if len(names) > 1 and (hint := choices(model, names)).startswith("Did"):
         there_are += f" {hint}"
-    visible = not shown or shown(model)
-    if visible and (await offers_of(store, view.known, model) or not _offers(view.live)):
-        fix = "" if shown else " Is a worker running with AGENTSPACES['MODEL_SERVER']['ENABLED'] = True?"
-        return Refusal(503, "no_model_server", f"No server for model {model!r} is running. {there_are}{fix}")
     for offer in _offers(view.live) if not shown else ():
         if matches(model, offer.models) and (objection := await _objection(store, offer, model)):
             there_are += f" {offer.server} offers it, but {objection}."
+    if (not shown or shown(model)) and (await is_expected(store, view, model) or not _offers(view.live)):
+        fix = "" if shown else " Is a worker running with AGENTSPACES['MODEL_SERVER']['ENABLED'] = True?"
+        return Refusal(503, "no_model_server", f"No server for model {model!r} is running. {there_are}{fix}")
     return Refusal(404, "model_not_found", f"The model {model!r:.100} is not served. {there_are}")

@@ -15,6 +15,7 @@ from django.dispatch import Signal
 from ..agents import declarations
 from ..group import reset
 from ..llm.calls import ModelCall
+from ..serving.wire import PATHS
 from ..space.hub import hub
 from ..space.link import Address
 from .model import ScriptedModel
@@ -25,7 +26,7 @@ def redirecting(start: Callable[[ModelCall], None], model: ScriptedModel) -> Cal
 
     def redirected(call: ModelCall) -> None:
         path = call.request.url.path
-        endpoint = next((each for each in ("/chat/completions", "/responses") if path.endswith(each)), path)
+        endpoint = next((each for each in PATHS if path.endswith(each)), path)
         call.request.url = httpx2.URL(model.base_url + endpoint)
         start(call)
 

@@ -12,7 +12,10 @@ from pydantic import BaseModel
 
 from agentspaces_django import agent, current_take, fleet, take
 from agentspaces_django.exceptions import Retry
+from agentspaces_django.group import connect
+from agentspaces_django.models import Pause
 from agentspaces_django.serving import calls
+from agentspaces_django.space.faces import BLOCKING, block
 from agentspaces_django.testing import Call, HttpError, Raw, Say, ScriptedModel
 from agentspaces_django.testing.processes import free_port
 from tests.serving.parts import HELLO, KEY, SERVED, OnlyEurope, stored, text_in
@@ -274,3 +277,30 @@ def test_the_console_can_show_a_model_request(client, model, staff):
     assert len(records) == 2
     for path in ("", "tasks/", *(f"tasks/{key.decode().rpartition(':')[2]}/" for key in records)):
         assert operator.get(f"/admin/agentspaces_django/fleet/{path}").status_code == 200
+
+
+def test_a_task_finishes_while_the_fleet_is_paused_and_waits_out_a_paused_server(serve, model, monkeypatch):
+    def pause(**where):
+        row, keyring = Pause.objects.create(**where), block(connect(BLOCKING)).keyring
+        keyring.refresh()
+        return row
+
+    @agent
+    class Asker:
+        @take(attempts=1)
+        def ask(self, question: Question) -> list:
+            pause()
+            first, rows[:] = fleet.chat("Hello").text, [pause(space="model-requests")]
+            return [first, fleet.chat("Again").text]
+
+    monkeypatch.setattr(calls, "RESTART_PATIENCE", 0.2)
+    serve(Asker)
+    model.reply("One", "Two")
+    rows = []
+    task = fleet.submit(Question())
+    until(lambda: rows)
+    with pytest.raises(openai.InternalServerError, match="is paused"):
+        fleet.chat("Hello")
+
+    rows[0].delete()
+    assert task.result(20) == ["One", "Two"]

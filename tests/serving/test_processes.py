@@ -24,6 +24,7 @@ def keys(model):
     return [each["authorization"].removeprefix("Bearer ") for each in model.headers]
 
 
+@slow
 def test_a_caller_without_a_key_is_answered_and_a_large_image_arrives_intact(server, model):
     worker, image = server(), os.urandom(5 << 20)
     url = f"data:image/png;base64,{base64.b64encode(image).decode()}"
