@@ -11,10 +11,11 @@ from django.db import connections
 from .agents.directory import Directory
 from .conf import settings
 from .models.revision import revised
+from .space.address import Address
 from .space.faces import Face
 from .space.hub import hub, inherited
 from .space.keyring import FRESH_FOR, Keyring
-from .space.link import Address, AwaitingLink, BlockingLink
+from .space.link import AwaitingLink, BlockingLink
 from .space.listener import Listener
 from .space.presence import Presence
 from .space.store import Store
@@ -38,14 +39,14 @@ class Group:
         return self.blocking if face.blocking else self.awaiting
 
     def close(self) -> None:
-        async def on_the_hub() -> None:
+        def on_the_hub() -> None:
             self.presence.stop()
             self.listener.close()
-            await self._links[1].close()
+            self._links[1].close()
 
         self.closed = True
         self._links[0].close()
-        hub().soon(hub().spawn, on_the_hub())
+        hub().soon(on_the_hub)
 
 
 _group: Group | None = None

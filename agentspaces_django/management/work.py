@@ -8,8 +8,9 @@ from django.core.management.base import CommandError
 from .. import status
 from ..conf import settings
 from ..group import connect
+from ..space.address import Address
 from ..space.faces import BLOCKING, block
-from ..space.link import Address, BlockingLink
+from ..space.link import BlockingLink
 from ..tasks.task import Status, Task
 from .output import Lines, Options, subcommand, table
 

@@ -11,9 +11,12 @@ from ..agents.registry import Agent
 from ..conf import settings
 from ..exceptions import EntryRejected, RedisUnavailable, Undecided
 from ..space.batcher import MOST_ITEMS
+from ..space.envelope import new_id
 from ..space.faces import AWAITING
+from ..space.hub import hub
 from ..space.keyring import FRESH_FOR, TAKE
-from ..space.lanes import Claim
+from ..space.lanes import REACTIONS, Claim
+from ..space.link import LINGER, AwaitingLink
 from ..space.store import Store
 from ..space.takes import Release, rejection
 from .attempt import Attempt, result_space_of
@@ -49,6 +52,11 @@ class Taker:
         self._runs = Runs(ledger, self.slots, handler.lease) if handler.lane.kind == "reduce" else None
         self._standing: bool | None = None
         self._unsifted = False
+        # A lane that has just had work waits for more at Redis. One that sifts must look first.
+        plain = not (handler.lane.sifted or handler.lane.kind in REACTIONS)
+        self._mailbox = f">{new_id()}" if plain else None
+        self._warm_until = 0.0
+        self._lingering = False
         self.claiming = False
         # While the process drains, "children" takes only what its own waiting handlers may depend on.
         self.intake = "all"
@@ -56,7 +64,13 @@ class Taker:
     def stir(self, note: object = None) -> None:
         self._work_waits = True
         self._unsifted = self._handler.lane.kind == "auction"
+        self._warm_until = 0.0
         self._alarm.set()
+        if self._lingering:  # What it may take may have changed.
+            self._lingering = False
+            hub().spawn(
+                self._store.link.call("tell", {"processes": [self._mailbox], "bell": ""}, persist=True)
+            )
 
     def forgotten(self) -> None:
         """Redis has lost its bells, and that it stands in auctions."""
@@ -118,8 +132,15 @@ class Taker:
         return verdict.allowed and not self._store.keyring.trust.rules.pauses(lane.agent, lane.space)
 
     async def _claim(self, count: int) -> bool:
-        handler, started = self._handler, time.monotonic()
-        self._work_waits, self.claiming, more = False, True, True
+        handler, link, started = self._handler, self._store.link, time.monotonic()
+        # The slots that a lingering claim reserves may be needed by a handler that resumes.
+        spare = (
+            isinstance(link, AwaitingLink)
+            and link.has_spare()
+            and not (self.slots.waiting or self._restricted)
+        )
+        self._lingering = spare and started < self._warm_until
+        self._work_waits, self.claiming, more, self._warm_until = False, True, True, 0.0
         self.slots.reserve(count)
         try:
             claims, more = await handler.lane.claim(
@@ -130,7 +151,15 @@ class Taker:
                 nested_only=self._restricted,
                 persist=True,
                 run=self._runs.followers if self._runs else 0,
+                mailbox=self._mailbox if spare else None,
+                linger=self._lingering,
             )
+            self._lingering = False
+            if self._mailbox and spare and claims and not more:  # The bell will ring only in its mailbox.
+                self._warm_until, self._work_waits = (
+                    0 if self._work_waits else time.monotonic() + LINGER,
+                    True,
+                )
             await self._begin(claims, started)
         except Exception as error:
             if not isinstance(error, RedisUnavailable):
@@ -138,7 +167,7 @@ class Taker:
             await asyncio.sleep(1)
         finally:
             self._work_waits |= more
-            self.claiming = False
+            self.claiming = self._lingering = False
             self.slots.reserve(0)
         return more
 

@@ -20,9 +20,9 @@ from ..conf import settings
 from ..exceptions import FleetError, RedisUnavailable
 from ..group import Group, prepare
 from ..space import events
+from ..space.address import PATIENCE, TIMEOUT
 from ..space.faces import AWAITING
 from ..space.hub import hub
-from ..space.link import PATIENCE, TIMEOUT
 from ..trust.keys import policy_of
 from . import conversation_records, database, outbox
 from .forks import ForkGuard

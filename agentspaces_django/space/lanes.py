@@ -14,6 +14,7 @@ from . import names
 from .envelope import Header, Opened
 from .filters import Filter
 from .keyring import TAKE, UnknownContentKey
+from .link import AwaitingLink
 from .store import Store
 
 logger = logging.getLogger(__name__)
@@ -157,8 +158,13 @@ class Lane:
         nested_only: bool = False,
         persist: bool = False,
         run: int = 0,
+        mailbox: str | None = None,
+        linger: bool = False,
     ) -> tuple[list[Claim], bool]:
-        """Takes up to `count` entries, and says whether more may wait. If not, the topic's bell is armed."""
+        """Takes up to `count` entries, and says whether more may wait. If not, the topic's bell is armed.
+
+        After a claim that took some, the bell rings in `mailbox`. With `linger`, the claim waits for that.
+        """
         unsifted = await self.sift(store)
         token = os.urandom(12).hex()
         args = {
@@ -176,7 +182,12 @@ class Lane:
             "keep": store.keep,
             "run": run,
         }
-        more, rows = await store.link.call("claim", args, persist=persist)
+        if mailbox:
+            args["mailbox"] = mailbox
+        if mailbox and linger and isinstance(store.link, AwaitingLink):
+            more, rows = await store.link.call_when_woken(mailbox, "claim", args)
+        else:
+            more, rows = await store.link.call("claim", args, persist=persist)
         claims = [Claim(row[0].decode(), token, row[1], row[2], bool(row[3]), bool(row[4])) for row in rows]
         return claims, bool(more) or unsifted
 

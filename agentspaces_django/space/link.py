@@ -1,26 +1,27 @@
 """Runs scripts on Redis. Every script is safe to send twice, so a lost reply is simply asked for again."""
 
 import asyncio
-import threading
 import time
 from abc import ABC, abstractmethod
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgpack
-import redis
-import redis.asyncio
 from redis import exceptions as errors
 
 from ..exceptions import Misconfigured, RedisUnavailable
+from .address import PATIENCE, TIMEOUT, Address
 from .faces import AWAITING, BLOCKING, Face
-from .hub import hub
+from .hub import hub, on_hub
+from .pipe import Pipe, Reply, pack_command
 from .scripts import script
 
-# A call is given up when Redis has refused it for PATIENCE, or been silent for TIMEOUT.
-PATIENCE = 2.0
-TIMEOUT = 4.0
 CONNECTIONS = 16
+
+# Whoever expects news very soon waits for it at Redis, on a connection of its own, which saves a round trip.
+LINGER = 0.5
+MOST_LINGERING = 4
 
 TRANSIENT = (
     errors.ConnectionError,
@@ -32,33 +33,10 @@ TRANSIENT = (
 )
 
 
-class Address:
-    """Where a group lives."""
-
-    def __init__(self, url: str, group: str) -> None:
-        self.url = url
-        # lua/includes/keys.lua builds every name from this prefix.
-        self.prefix = f"as:{{{group}}}:"
-
-    def __str__(self) -> str:
-        parts = urlsplit(self.url)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-    def channel(self, process: str) -> str:
-        return f"{self.prefix}process:{process}"
-
-    def connection(self) -> Any:
-        return self._connection(redis.ConnectionPool, TIMEOUT)
-
-    def async_connection(self) -> Any:
-        # One timeout around a whole exchange is cheaper than the library's, which makes a task per write.
-        return self._connection(redis.asyncio.ConnectionPool, None)
-
-    def _connection(self, pool_class: Any, timeout: float | None) -> Any:
-        pool = pool_class.from_url(
-            self.url, protocol=2, socket_timeout=timeout, socket_connect_timeout=PATIENCE
-        )
-        return pool.connection_class(**pool.connection_kwargs)
+def _packed(args: dict[str, Any]) -> bytes:
+    # Lua's MessagePack has no binary type, and its strings hold any bytes.
+    packed: bytes = msgpack.packb(args, use_bin_type=False)
+    return packed
 
 
 class Link(ABC):
@@ -66,20 +44,19 @@ class Link(ABC):
 
     def __init__(self, address: Address) -> None:
         self.address = address
-        self._idle: list[Any] = []
 
-    async def call(self, name: str, args: dict[str, Any], *, persist: bool = False) -> Any:
+    async def call(
+        self, name: str, args: dict[str, Any], *, persist: bool = False, resent: bool = False
+    ) -> Any:
         """Runs a script with named arguments. With `persist`, it waits for Redis however long it takes."""
         source, sha = script(name)
-        # Lua's MessagePack has no binary type, and its strings hold any bytes.
-        packed = msgpack.packb(args, use_bin_type=False)
-        resent, pause, started = b"0", 0.0, time.monotonic()
+        packed, again, pause, started = _packed(args), b"1" if resent else b"0", 0.0, time.monotonic()
         while True:
             try:
                 try:
-                    return await self._send("EVALSHA", sha, b"1", self.address.prefix, packed, resent)
+                    return await self._send("EVALSHA", sha, b"1", self.address.prefix, packed, again)
                 except errors.NoScriptError:
-                    return await self._send("EVAL", source, b"1", self.address.prefix, packed, resent)
+                    return await self._send("EVAL", source, b"1", self.address.prefix, packed, again)
             except (errors.AuthenticationError, errors.NoPermissionError) as error:
                 raise Misconfigured(
                     f"Redis at {self.address} refused this user: {error} Check AGENTSPACES['REDIS_URL']."
@@ -96,7 +73,7 @@ class Link(ABC):
                         f"Redis at {self.address} is unavailable ({str(error) or 'no answer in time'}). "
                         f"Start it, or correct AGENTSPACES['REDIS_URL']."
                     ) from error
-            resent = b"1"
+            again = b"1"
             await self.face.sleep(pause)
             pause = min(pause + 0.02, 0.2)
 
@@ -109,26 +86,43 @@ class BlockingLink(Link):
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
-        self._free = threading.Semaphore(CONNECTIONS)
+        self._idle: list[Any] = []
+        self._free: SimpleQueue[None] = SimpleQueue()  # A semaphore, at a tenth of the cost of threading's.
+        for _ in range(CONNECTIONS):
+            self._free.put(None)
+
+    def has_spare(self) -> bool:
+        return self._free.qsize() > CONNECTIONS - MOST_LINGERING
+
+    async def collect(self, mailbox: str, timeout: float) -> Any:
+        """The note of a bell that rings in `mailbox` within `timeout`. It occupies a connection meanwhile."""
+        with suppress(*TRANSIENT, errors.ResponseError, ValueError, TypeError, LookupError):
+            found = await self._send("BLPOP", self.address.mailbox(mailbox), str(timeout))
+            return msgpack.unpackb(found[1], raw=True)[0][1]
+        return None
 
     async def _send(self, *command: str | bytes) -> Any:
-        if not self._free.acquire(timeout=TIMEOUT):
-            raise TimeoutError
         try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = self.address.connection()
+            self._free.get(timeout=TIMEOUT)
+        except Empty:
+            raise TimeoutError from None
+        connection = None
         try:
-            connection.send_command(*command)
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                connection = self.address.connection()
+            connection.send_packed_command([pack_command(command)], check_health=False)
             return connection.read_response()
         except BaseException as error:
             # An interrupt between the two steps would leave this reply for the next caller.
-            if not isinstance(error, errors.NoScriptError):
+            if connection and not isinstance(error, errors.NoScriptError):
                 connection.disconnect()
             raise
         finally:
-            self._idle.append(connection)
-            self._free.release()
+            if connection:
+                self._idle.append(connection)
+            self._free.put(None)
 
     def close(self) -> None:
         for connection in self._idle:
@@ -140,23 +134,60 @@ class AwaitingLink(Link):
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
-        self._free = asyncio.Semaphore(CONNECTIONS)
+        self._pipe: Pipe | None = None
+        self._spare: list[Pipe] = []
+        self._lingering: set[Pipe] = set()
+
+    def has_spare(self) -> bool:
+        return len(self._lingering) < MOST_LINGERING
+
+    async def call_when_woken(self, mailbox: str, name: str, args: dict[str, Any]) -> Any:
+        """Has Redis run a script the moment that a bell rings in `mailbox`, or after LINGER. For the hub."""
+        self._spare = [each for each in self._spare if not each.error]
+        pipe = self._spare.pop() if self._spare else Pipe(self.address)
+        reply, latest = hub().loop.create_future(), time.monotonic() + LINGER + 0.2
+        command = "EVALSHA", script(name).sha, b"1", self.address.prefix, _packed(args), b"0"
+        self._lingering.add(pipe)
+        try:
+            pipe.send(
+                pack_command(("BLPOP", self.address.mailbox(mailbox), str(LINGER))) + pack_command(command),
+                None,
+                reply,
+            )
+            found = await reply
+        except (errors.RedisError, OSError):
+            pipe.close()
+        except BaseException:
+            pipe.close()
+            raise
+        else:
+            self._spare.append(pipe)
+            return found
+        finally:
+            self._lingering.discard(pipe)
+        # Redis may not know that the connection broke, and must not run the first call after the second.
+        await asyncio.sleep(latest - time.monotonic())
+        return await self.call(name, args, persist=True, resent=True)
 
     async def _send(self, *command: str | bytes) -> Any:
-        if not hub().is_current():
-            return await hub().run(self._send(*command))
-        async with asyncio.timeout(TIMEOUT), self._free:
-            connection = self._idle.pop() if self._idle else self.address.async_connection()
-            try:
-                await connection.send_command(*command)
-                return await connection.read_response()
-            except BaseException as error:
-                if not isinstance(error, errors.NoScriptError):
-                    await connection.disconnect(nowait=True)
-                raise
-            finally:
-                self._idle.append(connection)
+        reply = asyncio.get_running_loop().create_future()
+        if on_hub():
+            self._submit(pack_command(command), reply)
+        else:
+            hub().soon(self._submit, pack_command(command), reply)
+        try:
+            return await reply
+        except (errors.ReadOnlyError, errors.MasterDownError):  # The next connection may find the primary.
+            hub().soon(self.close)
+            raise
 
-    async def close(self) -> None:
-        for connection in self._idle:
-            await connection.disconnect(nowait=True)
+    def _submit(self, command: bytes, reply: Reply) -> None:
+        if self._pipe is None or self._pipe.error:
+            self._pipe = Pipe(self.address)
+        self._pipe.send(command, reply)
+
+    def close(self) -> None:
+        """For the hub."""
+        for pipe in filter(None, [self._pipe, *self._spare, *self._lingering]):
+            pipe.close()
+        self._spare = []

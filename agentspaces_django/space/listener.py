@@ -7,13 +7,16 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgpack
 from redis.exceptions import RedisError
 
+from .address import Address
+from .faces import resolve
 from .hub import hub
-from .link import TIMEOUT, Address
+from .pipe import Pipe, Reply, pack_command
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +35,7 @@ class Listener:
         self._lock = threading.RLock()
         self._started = False
         self._task: asyncio.Task[None] | None = None
-        self._socket: int | None = None
+        self._pipe: Pipe | None = None
 
     def on(self, bell: str, callback: Callback) -> None:
         """Calls `callback` on the hub with the bell's note, or with None if notes may have been missed."""
@@ -55,9 +58,9 @@ class Listener:
 
     def disown(self) -> None:
         """In a forked child, lets go of the socket, which would otherwise make a dead parent look alive."""
-        if self._socket is not None:
+        if self._pipe and self._pipe.socket is not None:
             with open(os.devnull, "rb") as nothing:
-                os.dup2(nothing.fileno(), self._socket, inheritable=False)
+                os.dup2(nothing.fileno(), self._pipe.socket, inheritable=False)
 
     def _start(self) -> None:
         self._task = hub().spawn(self._stay_subscribed())
@@ -72,37 +75,42 @@ class Listener:
     async def _stay_subscribed(self) -> None:
         first = True
         while True:
-            connection = self._address.async_connection()
+            ended: asyncio.Future[Any] = hub().loop.create_future()
+            pipe = self._pipe = Pipe(self._address, partial(self._receive, ended))
             try:
-                async with asyncio.timeout(TIMEOUT):
-                    await connection.send_command("SSUBSCRIBE", self._address.channel(self.process))
-                    await connection.read_response()
-                self._socket = connection._writer.get_extra_info("socket").fileno()
+                await _ask(pipe, "SSUBSCRIBE", self._address.channel(self.process))
                 self.connected = True
                 if not first:
                     self.reconnected_at = time.monotonic()
                     logger.warning("Reconnected to Redis at %s", self._address)
                 for bell in list(self._bells):
                     self._ring(bell, None)
-                await self._receive(connection)
-            except (RedisError, OSError, ValueError, TypeError) as error:
+                while not (await asyncio.wait([ended], timeout=PING_INTERVAL))[0]:
+                    await _ask(pipe, "PING")
+                raise ConnectionError(ended.result())
+            except (RedisError, OSError) as error:
                 if self.connected:
-                    logger.warning("Lost Redis at %s (%s); reconnecting", self._address, error)
+                    logger.warning(
+                        "Lost Redis at %s (%s); reconnecting", self._address, str(error) or "no answer"
+                    )
                 else:
                     await asyncio.sleep(0.2)
             finally:
-                self.connected, self._socket, first = False, None, False
-                await connection.disconnect(nowait=True)
+                self.connected, first = False, False
+                pipe.close()
 
-    async def _receive(self, connection: Any) -> None:
-        pinged = False
-        while True:
-            message = await connection.read_response(timeout=PING_INTERVAL)
-            if message is None:
-                if pinged:
-                    raise TimeoutError("it stopped answering")
-                await connection.send_command("PING")
-            elif message[0] == b"smessage":
-                for bell, *note in msgpack.unpackb(message[2], raw=True):
-                    self._ring(bell.decode(), note[0] if note else None)
-            pinged = message is None
+    def _receive(self, ended: asyncio.Future[Any], message: Any) -> None:
+        if isinstance(message, Exception) or message[0] != b"smessage":
+            resolve(ended, str(message))
+            return
+        try:
+            for bell, *note in msgpack.unpackb(message[2], raw=True):
+                self._ring(bell.decode(), note[0] if note else None)
+        except (ValueError, TypeError, AttributeError):
+            logger.warning("Ignored a malformed message from Redis")
+
+
+def _ask(pipe: Pipe, *command: str) -> Reply:
+    reply = hub().loop.create_future()
+    pipe.send(pack_command(command), reply)
+    return reply

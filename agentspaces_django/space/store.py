@@ -26,7 +26,7 @@ class Draft:
     owed: bool = False  # It is a task, and waits however long that takes.
     digest: str | None = None  # Of a keyed task's input.
     token: str | None = None  # The fencing token of the take that writes it.
-    awaited: bool = False  # This process wants to hear of its end.
+    awaited: bool | str = False  # This process wants to hear of its end; or the mailbox that does.
     quota: int | None = None  # How many entries that have one its tree may hold.
     unsent: Callable[[], None] | None = None  # Called if it turns out not to be written.
     operation: str = WRITE  # What its writer must be permitted in its space.
@@ -293,7 +293,8 @@ def placement(draft: Draft, sealed: Sealed) -> dict[str, Any]:
             "token": draft.token,
             "digest": draft.digest,
             "quota": draft.quota,
+            "owed": draft.owed,
+            "awaited": draft.awaited,
         }
         entry |= {name: value for name, value in optional.items() if value}
-        entry["owed"], entry["awaited"] = draft.owed, draft.awaited
     return entry

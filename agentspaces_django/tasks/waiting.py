@@ -21,12 +21,15 @@ from ..group import connect, prepare
 from ..runtime import outbox, transactions
 from ..runtime.take import running
 from ..space.faces import Face, refuse_blocking_the_hub
+from ..space.link import BlockingLink
 from ..space.store import OPEN_STATES, Draft, Record, Store
 from .outcomes import UNSENT, Answer, checked, header_of, outcome_of, records
 from .sending import send_now
 
 # Wake-ups can be lost, so a waiter also looks this often; less often when it waits for thousands.
 RECHECK = 2.0
+
+OWN_WAIT = 0.05
 
 
 def stepping_aside(face: Face, timeout: float) -> AbstractAsyncContextManager[None]:
@@ -59,7 +62,7 @@ class _Watch:
         self._deadline = time.monotonic() + timeout
         self._alarm = store.face.alarm()
         self._notes: deque[tuple[str, Any]] = deque()
-        self._callbacks = {each: partial(self._hear, each) for each in ids}
+        self._callbacks = {each: partial(self.hear, each) for each in ids}
         self._open: dict[str, Record | None] = dict.fromkeys(self._callbacks)
         self._outage: RedisUnavailable | None = None
         self._undecided: dict[str, Undecided] = {}
@@ -75,7 +78,7 @@ class _Watch:
             each, callback = self._callbacks.popitem()
             self._store.listener.off(f"end:{each}", callback)
 
-    def _hear(self, task_id: str, note: Any) -> None:
+    def hear(self, task_id: str, note: Any) -> None:
         self._notes.append((task_id, note))
         self._alarm.set()
 
@@ -104,6 +107,10 @@ class _Watch:
             else:
                 await self._end(each, outcome_of(self._store, each, record), raising=raising)
 
+    async def accept(self, task_id: str, note: Any, *, raising: bool = True) -> None:
+        """Ends the wait for a task with the answer that came with its bell."""
+        await self._end(task_id, self._noted(task_id, note), raising=raising)
+
     async def _noted(self, task_id: str, note: Any) -> Answer:
         return await checked(self._store, task_id, [await self._store.open(note[0].decode(), note[1])])
 
@@ -117,7 +124,7 @@ class _Watch:
                 while self._notes:
                     each, note = self._notes.popleft()
                     if note and each in self._open:
-                        await self._end(each, self._noted(each, note), raising=raising)
+                        await self.accept(each, note, raising=raising)
                     else:
                         stale.append(each)
                 if now >= min(next_look, self._deadline):
@@ -185,13 +192,29 @@ async def wait_for(
 
 async def call(face: Face, draft: Draft, timeout: float) -> Answer:
     """Sends a task at once and waits for its answer."""
-    task_id, draft.awaited = draft.header.id, True
-    aside = stepping_aside(face, timeout)
-    with _Watch(await connect(face), [task_id], timeout) as watch:
-        if await send_now(face, [draft]) != ["new"]:
-            await watch.look([task_id], raising=True)
-        async with aside:
-            await watch.wait(raising=True)
+    task_id, store, aside = draft.header.id, await connect(face), stepping_aside(face, timeout)
+    watch, link = _Watch(store, [task_id], timeout), store.link
+    # A quick answer reaches a thread sooner on that thread's own connection than by way of the hub.
+    if (
+        isinstance(link, BlockingLink)
+        and 0 < OWN_WAIT < timeout / 10
+        and link.has_spare()
+        and not running.get()
+    ):
+        draft.awaited = mailbox = f">{task_id}"
+        if await send_now(face, [draft]) == ["new"] and (note := await link.collect(mailbox, OWN_WAIT)):
+            await watch.accept(task_id, note)
+        if not watch.outcomes:
+            with watch:
+                watch.hear(task_id, None)
+                await watch.wait(raising=True)
+    else:
+        draft.awaited = True
+        with watch:
+            if await send_now(face, [draft]) != ["new"]:
+                await watch.look([task_id], raising=True)
+            async with aside:
+                await watch.wait(raising=True)
     answer = watch.outcomes[task_id]
     assert isinstance(answer, Answer)
     return answer

@@ -298,6 +298,7 @@ def fleet_test(
         patch.object(AWAITING, "alarm", lambda: _WorkingAlarm(test, AWAITING, awaiting())),
         patch.object(Store, "write", join_and_write),
         patch.object(transaction.Atomic, "__exit__", committing(transaction.Atomic.__exit__)),
+        patch("agentspaces_django.tasks.waiting.OWN_WAIT", 0),  # No one else would run the handler meanwhile.
         # Tools stay on the handler's thread, and run in order, even in a test that has no transaction.
         patch.object(transactions, "_any", lambda: True),
         patch.object(ModelCall, "start", ModelCall.start if live else redirecting(ModelCall.start, model)),

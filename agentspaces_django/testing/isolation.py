@@ -17,7 +17,6 @@ from ..group import reset
 from ..llm.calls import ModelCall
 from ..serving.wire import PATHS
 from ..space.hub import hub
-from ..space.link import Address
 from .model import ScriptedModel
 
 

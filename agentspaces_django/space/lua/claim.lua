@@ -3,7 +3,7 @@
 --       token, holder, agent, keep, run (how many more of each line to take with its first)
 -- Returns: {1 if more may wait, {{id, attempt, envelope, 1 if it has a journal, 1 if it follows the
 --          one before in a line}, ...}}.
---          With no more, the holder is woken for the next.
+--          With no more, the holder is woken for the next: in `mailbox`, if it has one and took anything.
 --@include deaths
 local claims, size = {}, 0
 local held = key.held .. args.holder
@@ -92,5 +92,5 @@ end
 -- Whoever holds work must be known, or its death would go unnoticed.
 if #claims > 0 then call('ZADD', key.processes, int(now), args.holder) end
 if seen < #waiting then return {1, claims} end
-arm('topic:' .. args.topic, args.holder)
+arm('topic:' .. args.topic, #claims > 0 and args.mailbox or args.holder)
 return {0, claims}

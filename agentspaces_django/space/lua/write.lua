@@ -1,6 +1,7 @@
 -- Writes entries. One whose id exists is left as it is.
 -- Args: entries (see `place`; also token when the parent's take must still hold, and quota when it counts
---       towards its tree's limit), waiter, cancelled (they end as they arrive), keep
+--       towards its tree's limit, and awaited when `waiter`, or a mailbox, is to hear of its end), waiter,
+--       cancelled (they end as they arrive), keep
 -- Returns, for each entry: new, exists, conflict (same key, other input), quota, full, lost or cancelled;
 --          for a part also late, second or crowded
 --@include revival
@@ -39,7 +40,7 @@ local function write(entry)
   if args.cancelled or entry.owed and parent and parent.doomed then
     close(entry.id, record, 'cancelled')
   end
-  if entry.awaited then arm('end:' .. entry.id, args.waiter) end
+  if entry.awaited then arm('end:' .. entry.id, entry.awaited == true and args.waiter or entry.awaited) end
   return 'new'
 end
 

@@ -34,6 +34,7 @@ local key = {
   trials = prefix .. 'trials:',           -- process id: zset of its suspects by when their trial ends
   tallies = prefix .. 'tallies:',         -- period: hash of "topic agent outcome" to a count
   bell = prefix .. 'bell:',               -- bell name: set of processes to wake
+  mailbox = prefix .. 'mailbox:',         -- name: list of wake-ups, for a waiter whose name starts with ">"
   chore = prefix .. 'chore:',             -- chore name: exists while it is not due
   channel = prefix .. 'process:',         -- process id: its sharded pub/sub channel
 

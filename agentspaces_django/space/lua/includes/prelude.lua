@@ -49,7 +49,12 @@ local function finish(reply)
   for _, action in ipairs(at_end) do action() end
   if position then call('SET', key.sequence, int(position)) end
   for process, notes in pairs(mail) do
-    call('SPUBLISH', key.channel .. process, cmsgpack.pack(notes))
+    if string.sub(process, 1, 1) == '>' then
+      call('RPUSH', key.mailbox .. process, cmsgpack.pack(notes))
+      call('PEXPIRE', key.mailbox .. process, '2000')
+    else
+      call('SPUBLISH', key.channel .. process, cmsgpack.pack(notes))
+    end
   end
   return reply
 end
