@@ -16,6 +16,7 @@ from ..agents import declarations
 from ..group import reset
 from ..llm.calls import ModelCall
 from ..serving.wire import PATHS
+from ..space.address import Address
 from ..space.hub import hub
 from .model import ScriptedModel
 
