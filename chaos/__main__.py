@@ -31,7 +31,9 @@ def _options() -> argparse.Namespace:
         prog="python -m chaos", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     parser.add_argument("--seed", type=int, default=1, help="fixes the jobs and the faults, but not timing")
-    parser.add_argument("--tasks", type=int, default=10_000, help="half of them also start a child task")
+    parser.add_argument(
+        "--tasks", type=int, default=10_000, help="half also start a child task, and every tenth a case"
+    )
     parser.add_argument("--faults", type=int, default=200, help="spread evenly over the tasks")
     parser.add_argument("--rate", type=float, default=30, help="tasks submitted each second")
     parser.add_argument("--workers", type=int, default=4, help="each has two pool processes")
@@ -57,7 +59,13 @@ def _perform(options: argparse.Namespace, directory: Path, stack: ExitStack) -> 
         "JOURNAL": {"ENABLED": not options.no_journal},
         # Shorter than a task, so that a shutdown finishes some and gives others back.
         "WORKER": {"DRAIN_TIMEOUT": 0.5},
-        "RETENTION": {"RESULTS": options.retention, "TOKENS": options.retention / 4},
+        "RETENTION": {
+            "RESULTS": options.retention,
+            "VOTES": options.retention,
+            "TOKENS": options.retention / 4,
+        },
+        # An epoch settles by its expected count, however long a fault keeps its contributions apart.
+        "AGGREGATES": {"QUIET": options.retention},
     }
     os.environ.update(
         DJANGO_SETTINGS_MODULE="chaos.project.settings",

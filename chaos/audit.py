@@ -17,6 +17,9 @@ REPEATED = "Journaled calls repeated"
 TWO_VALUES = "Steps that gave two values"
 WRONG_KEY = "Idempotency keys or requests that changed or were shared"
 UNFENCED = "Former holders that went on past one step"
+MISSING = "Outcomes of cases lost"
+DOUBLED = "Outcomes of cases doubled"
+WRONG_OUTCOME = "Wrong outcomes of cases"
 LEFT = "Keys left after retention"
 WORKERS = "Workers that crashed or would not stop"
 IDLE = "Faults that found no work in flight"
@@ -30,6 +33,9 @@ CHECKS = (
     TWO_VALUES,
     WRONG_KEY,
     UNFENCED,
+    MISSING,
+    DOUBLED,
+    WRONG_OUTCOME,
     LEFT,
     WORKERS,
     IDLE,
@@ -46,6 +52,8 @@ class Findings:
     cut_off: Counter[str] = field(default_factory=Counter)
     late: Counter[str] = field(default_factory=Counter)
     late_after_freeze: int = 0
+    paths: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    runners_up: int = 0  # Auctions that went to the second cheapest.
 
     def add(self, check: str, *details: str) -> None:
         self.violations[check] += details

@@ -18,6 +18,11 @@ _GROUP = {
     "usage-readers": ("usage-readers", True),  # How far the rollups have read.
     "settled:*": ("settled:.*", True),  # Each process's last few model calls.
     "bell:topic:*": ("bell:topic:.*", True),  # Which processes to wake for a type's next entry.
+    "bell:feed:*": ("bell:feed:.*", True),  # The same, for a feed's next item.
+    "feeds": ("feeds", False),  # Which events have reactions.
+    "readers:*": ("readers:.*", True),  # How far each reaction has read.
+    "cursor:*": ("cursor:.*", True),  # How far each reducer and bidder has sifted.
+    "bidders:*": ("bidders:.*", True),  # Which processes stand in auctions.
 }
 _OF_LIVE_WORKERS = ("processes", "profiles")
 
@@ -35,6 +40,8 @@ def survey(redis: Redis, *, workers_run: bool) -> tuple[Counter[str], list[str]]
         )
         if name in cards:
             kind, expires = "the agents' cards", True
+        elif name.startswith("blob:") and not redis.hexists(key, "pins"):
+            kind, expires = "large payloads that a fault kept from their entry", True
         elif name.startswith("_kombu.binding"):
             kind = "Celery's bindings"
         elif workers_run and name in _OF_LIVE_WORKERS:

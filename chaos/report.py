@@ -11,6 +11,7 @@ from .hosts import Host
 from .trail import Mark
 
 EXAMPLES = 5
+OF_PATHS = ("Expected", "Lost", "Duplicates", "Resumed")
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -58,6 +59,11 @@ def report(
                 for name, values in restarts.delays(marks, faults).items()
             ],
         ),
+        _table(
+            ["Outcomes of cases", *OF_PATHS],
+            [[name, *(counts.get(each, "") for each in OF_PATHS)] for name, counts in findings.paths.items()],
+        ),
+        f"Auctions that went to the second cheapest bidder: {findings.runners_up:,}.",
         f"Keys that stay: {_listed(keys)}.",
         _table(["Check", "Violations"], [[name, len(found)] for name, found in findings.violations.items()]),
     ]

@@ -12,6 +12,7 @@ from agentspaces_django.testing import RedisServer
 
 from . import audit, leftovers, trail
 from .caller import Caller, jobs
+from .docket import Docket
 from .faults import Fault, Plan, schedule, strike, targets
 from .hosts import Host
 from .report import report
@@ -30,6 +31,7 @@ class Run:
         self._hosts = hosts
         self._redis = redis
         self._caller = Caller(jobs(Random(f"{options.seed} jobs"), options.tasks), options.retention)
+        self._docket = Docket(Random(f"{options.seed} cases"), options.retention)
         self._faults: list[Fault] = []
         self._findings = audit.Findings()
         self._next_job = time.monotonic()
@@ -48,6 +50,8 @@ class Run:
         findings.add(
             audit.LOST, *(f"{job.name}: the run stalled before it was sent" for job in caller.unsent)
         )
+        self._until(lambda: self._docket.settled)
+        self._docket.close_shops()
         self._wait_out_retention()
         for host in self._hosts:
             host.terminate()
@@ -61,6 +65,7 @@ class Run:
         audit.check_calls(findings, marks, self._faults)
         audit.check_keys(findings, marks)
         audit.check_results(findings, marks, caller.sent, caller.receipts)
+        self._docket.check(findings)
         return report(findings, marks, self._faults, self._hosts, keys), not any(findings.violations.values())
 
     def _inflict(self, plan: Plan, after_jobs: int) -> None:
@@ -81,8 +86,12 @@ class Run:
             self._findings.add(audit.IDLE, f"{plan.kind}: give the run more tasks for each fault")
 
     def _until(self, condition: Callable[[], bool], *, feed: bool = True) -> None:
-        while not condition() and time.monotonic() - self._caller.last_ending < PATIENCE:
+        while not condition() and time.monotonic() - self._last_news < PATIENCE:
             self._tend(feed=feed)
+
+    @property
+    def _last_news(self) -> float:
+        return max(self._caller.last_ending, self._docket.last_news)
 
     def _tend(self, *, feed: bool = False) -> None:
         caller, now = self._caller, time.monotonic()
@@ -91,13 +100,14 @@ class Run:
             caller.submit()
             self._next_job += 1 / self._options.rate
         caller.tend()
+        self._docket.keep_up(len(caller.sent))
         for host in self._hosts:
             host.tend()
         time.sleep(0.02)
 
     def _wait_out_retention(self) -> None:
         caller = self._caller
-        due = caller.last_ending + self._options.retention
+        due = self._last_news + self._options.retention
         while caller.reviewing or time.monotonic() < due:
             self._tend()
         while (
