@@ -8,9 +8,13 @@ from ..agents.handlers import Handler, Site
 from ..agents.registry import Agent
 from ..agents.returns import Tagged, encode_entry
 from ..conf import settings
-from ..exceptions import Fail
+from ..exceptions import EntryRejected, Fail
 from ..group import connect
 from ..space.entries import entry_type
+from ..space.envelope import Header, Opened
+from ..space.keyring import UnknownContentKey
+from ..space.lanes import Claim, Lane
+from ..space.store import Store
 from ..space.takes import Outcome, Release
 from ..tasks import sending
 from . import counting, epochs, gatherings
@@ -35,6 +39,20 @@ class Counter(Handler):
         completion = attempt.complete(Tagged(vote.decision(count), take.tags))
         completion.outputs[0].header = completion.outputs[0].header._replace(keep=take.header.keep)
         return completion
+
+
+@dataclass(frozen=True)
+class EpochLane(Lane):
+    async def open(self, store: Store, claim: Claim) -> Opened:
+        """Each contribution is checked by itself, so an epoch outlasts the rights of whoever gave the first."""
+        try:
+            return await super().open(store, claim)
+        except UnknownContentKey:
+            raise
+        except EntryRejected:
+            if await gatherings.read(store, claim.id, parts=False) is None:
+                raise
+            return Opened(Header(claim.id, self.space, self.type, {}), store.keyring.peer, b"", None)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,5 +99,6 @@ def agents() -> list[Agent]:
     handlers: list[Handler] = [
         counts.build(Counter, Declaration(space=space), entry_type(Proposal)) for space in conf.votes.spaces
     ]
-    handlers.append(sums.build(Summer, Declaration(space=conf.aggregates.space), entry_type(Epoch)))
+    said, epoch = Declaration(space=conf.aggregates.space), entry_type(Epoch)
+    handlers.append(sums.build(Summer, said, epoch, sums.lane(said, epoch, EpochLane)))
     return [Agent(Clerk, CLERK, Clerk.__doc__ or "", handlers, built_in=True, instance=Clerk())]

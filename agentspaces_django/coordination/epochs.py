@@ -108,7 +108,7 @@ class Contribution(Act):
             terms["needs"] = {"value": self.expected}
         header = header._replace(space=conf.aggregates.space, tags={})
         opens, holds = entry_type(Epoch), entry_type(Value)
-        # Once it has ended, its name is free again at once.
+        # If it is cancelled, its name is free again at once.
         opening = header._replace(id=into, type=opens.name, to=CLERK, root=None, owner=None, keep=0)
         return [
             Draft(

@@ -9,6 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgpack
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 PAGE = 96
+# A page ends early once its deliveries, which are copies, hold this much.
+PAGE_BYTES = 16 << 20
 
 # The tag of a delivery that stands for an item which could not be used. It becomes a dead letter.
 STRAY = "<stray>"
@@ -44,6 +47,11 @@ class Item(NamedTuple):
     id: str
     runs: int  # Tells apart the events of an entry that is taken more than once.
     envelope: bytes
+
+    @property
+    def name(self) -> str:
+        """A keyed task or a vote may use an id again, but never an envelope."""
+        return f"{sha256(self.envelope).hexdigest()} {self.runs}"
 
 
 @dataclass(frozen=True)
@@ -98,17 +106,20 @@ class FeedLane(DeliveryLane, ABC):
         args = {"feeds": self.feeds, "lane": self.name, "limit": PAGE, "waiter": store.listener.process}
         more, rows = await store.link.call("feed", args)
         made: list[tuple[Placement, Draft | Placement]] = []
-        cursor = 0
+        cursor = size = 0
         for position, feed, packed in rows:
             try:
-                made += [
-                    ({"at": position, "feed": feed}, each) for each in await self._item(store, feed, packed)
-                ]
+                received = await self._item(store, feed, packed)
             except UnknownContentKey as error:
                 logger.error("%s leaves its feed to another process, as %s", self.name, error)
                 store.detours[self.name], more = (0, time.monotonic() + DETOUR), False
                 break
+            made += [({"at": position, "feed": feed}, each) for each in received]
+            size += sum(len(each.payload) for each in received if isinstance(each, Draft))
             cursor = position
+            if size >= PAGE_BYTES:
+                more = True
+                break
         if cursor:
             await self._deliver(store, made, cursor)
         return cursor if more else None
@@ -136,7 +147,7 @@ class FeedLane(DeliveryLane, ABC):
             raise
         except (EntryRejected, Undecided, ValueError, TypeError, AttributeError):
             said = {"entry": item.id, "feed": self.feeds[feed - 1], "runs": item.runs}
-            header = self.header(store, f"stray {item.id} {item.runs}", tags={STRAY: ""})
+            header = self.header(store, f"stray {item.name}", tags={STRAY: ""})
             return [Draft(header, dump(said | {"envelope": b64encode(item.envelope).decode()}), owed=True)]
 
     async def _deliver(

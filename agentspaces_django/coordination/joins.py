@@ -140,7 +140,7 @@ class Joiner(Reaction):
 
     async def _gathered(self, store: Store, join_id: str) -> Gathering:
         found = await gatherings.read(store, join_id)
-        if found and found.lacking:
+        if found and (found.lacking or self.lane.settle):
             # Parts that were written in time may still be in the feeds, as after downtime.
             while (position := await self.lane.read_on(store)) and position < found.now * 1e6:
                 pass

@@ -17,6 +17,13 @@ from .feeds import FeedLane, Item, Placement, Reaction
 Event = Literal["written", "taken", "completed", "expired", "reappeared"]
 
 
+def _id_of(opened: Opened) -> str:
+    match parse(opened.payload):
+        case {"id": str(found)}:
+            return found
+    raise InvalidInput(f"This {opened.header.type} has no id.")
+
+
 @dataclass(frozen=True)
 class NotifyLane(FeedLane):
     prefix: str = ""  # It wants only entries whose `id` starts so.
@@ -30,10 +37,10 @@ class NotifyLane(FeedLane):
         opened = await store.fill(opened)
         if not self.filter.matches_payload(opened.payload):
             return []
-        if self.prefix and not parse(opened.payload)["id"].startswith(self.prefix):
+        if self.prefix and not _id_of(opened).startswith(self.prefix):
             return []
         await self.screen(store, opened)
-        return [self.delivery(store, f"{self.feeds[0]} {item.id} {item.runs}", opened)]
+        return [self.delivery(store, f"{self.feeds[0]} {item.name}", opened)]
 
     async def screen(self, store: Store, opened: Opened) -> None:
         """Raises EntryRejected for an entry that only looks like what the lane waits for."""

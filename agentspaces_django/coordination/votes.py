@@ -1,12 +1,13 @@
 """`fleet.votes`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypedDict, Unpack
 
 from ..durations import Duration, patience
-from ..exceptions import BallotRefused, InvalidInput, KeyConflict, TaskTimeout
+from ..exceptions import BallotRefused, EntryRejected, InvalidInput, KeyConflict, TaskTimeout
 from ..group import connect
 from ..space.faces import AWAITING, BLOCKING, Face, block
 from ..space.filters import Tags
@@ -35,7 +36,7 @@ class Tally:
     closes: datetime
     counts: dict[str, int]
     ballots: list[Cast]  # Every one that is stored, in order of arrival, with its signature checked now.
-    decision: Decision | None
+    decision: Decision | None  # Also None if the stored one is rejected; `votes.decision` says why.
     open: bool  # It still accepts ballots.
 
 
@@ -89,7 +90,9 @@ async def cast(face: Face, vote_id: str, option: str, owner: Any = None) -> str:
 async def tally_of(store: Store, vote: Vote) -> Tally:
     count, stored, entry_id = await vote.count(store), None, vote.gathering.id
     if vote.gathering.state == "done" and (record := (await store.poll([entry_id]))[0]):
-        stored = await counting.decision_in(store, (await answer_of(store, entry_id, record)).outputs[0])
+        with suppress(EntryRejected):  # That is when the ballots are most worth seeing.
+            answer = await answer_of(store, entry_id, record)
+            stored = await counting.decision_in(store, answer.outputs[0])
     return Tally(
         proposal=vote.proposal,
         proposer=vote.opened.writer,

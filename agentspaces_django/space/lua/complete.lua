@@ -6,6 +6,18 @@
 --@include gatherings
 local SMALL = 4096
 
+-- Takes a former state out of its space. Whoever holds it may still finish, but cannot give it back.
+local function supersede(id, record, duration)
+  if record.state == 'running' then
+    record.expires = now
+    save(id, record)
+  elseif record.runs then
+    close(id, record, 'expired')
+  else
+    withdraw(id, record, duration)
+  end
+end
+
 -- Puts a reducer's new state, if any, in the place of its last.
 local function replace_state(name, new)
   local old = call('HMGET', name, 'id', 'blob')
@@ -14,7 +26,7 @@ local function replace_state(name, new)
     local small = not old[2] and call('HSTRLEN', name, 'envelope') < SMALL
     -- It is still an element's result. Keeping each version of a large state as long would fill Redis.
     local duration = small and args.keep.results or math.min(args.keep.tokens, args.keep.results)
-    if record and record.state == 'queued' and not record.runs then withdraw(old[1], record, duration) end
+    if record and OPEN[record.state] then supersede(old[1], record, duration) end
     unpin(old[2], 0)
     call('DEL', name)
   end

@@ -19,7 +19,7 @@ local function release(take)
     local news = gathers.count > take.seen
     record.spent, gathers.seen = nil, take.seen
     if gathers.rolling and gathers.due <= now and not news then
-      close(take.id, record, 'expired')
+      dissolve(take.id, record)
     else
       sleep(take.id, record, news)
     end

@@ -6,6 +6,11 @@ local function pin(blob)
   call('PERSIST', key.blob .. blob)
 end
 
+-- Deletes one that was stored for an entry which turned out not to be wanted, as a rival had written it.
+local function abandon(blob)
+  if blob and call('HEXISTS', key.blob .. blob, 'pins') == 0 then call('UNLINK', key.blob .. blob) end
+end
+
 local function unpin(blob, duration)
   if not blob then return end
   local name = key.blob .. blob

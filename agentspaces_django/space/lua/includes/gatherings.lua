@@ -31,6 +31,14 @@ local function sleep(id, record, news)
   reopen(id, record, at - now, 'gathering')
 end
 
+-- Ends an epoch. Its record goes too, as for as long as that stayed, contributions would be late.
+local function dissolve(id, record)
+  vacate(id, record)
+  unlist(id, record)
+  for _, blob in ipairs(record.pins or {}) do unpin(blob, 0) end
+  call('UNLINK', key.record .. id, key.envelope .. id, key.parts .. id, key.events .. id, key.journal .. id)
+end
+
 -- A part is a sealed entry with into, kind, slot, single (only the first of its kind is kept) and needs.
 local function attach(part)
   local id, name = part.into, key.parts .. part.into
@@ -67,7 +75,10 @@ end
 -- Writes an entry whose id may be in use, or a part.
 local function offer(entry)
   if entry.into then return attach(entry) end
-  if load(entry.id) then return 'exists' end
+  if load(entry.id) then
+    abandon(entry.blob)
+    return 'exists'
+  end
   place(entry)
   return 'new'
 end

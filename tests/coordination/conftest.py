@@ -1,0 +1,3 @@
+from tests.trust.conftest import tidy, visitor
+
+__all__ = ["tidy", "visitor"]
