@@ -24,6 +24,8 @@ _GROUP = {
     "cursor:*": ("cursor:.*", True),  # How far each reducer and bidder has sifted.
     "bidders:*": ("bidders:.*", True),  # Which processes stand in auctions.
 }
+# A large payload is stored ahead of its entry, and lapses in an hour if that never follows.
+ORPHANS = "large payloads that a fault kept from their entry"
 _OF_LIVE_WORKERS = ("processes", "profiles")
 
 
@@ -41,7 +43,7 @@ def survey(redis: Redis, *, workers_run: bool) -> tuple[Counter[str], list[str]]
         if name in cards:
             kind, expires = "the agents' cards", True
         elif name.startswith("blob:") and not redis.hexists(key, "pins"):
-            kind, expires = "large payloads that a fault kept from their entry", True
+            kind, expires = ORPHANS, True
         elif name.startswith("_kombu.binding"):
             kind = "Celery's bindings"
         elif workers_run and name in _OF_LIVE_WORKERS:

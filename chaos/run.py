@@ -61,6 +61,10 @@ class Run:
 
         keys, left = leftovers.survey(self._redis.client, workers_run=False)
         findings.add(audit.LEFT, *left)
+        if (orphans := keys[leftovers.ORPHANS]) > len(self._faults):
+            findings.add(
+                audit.LEFT, f"{orphans} large payloads have no entry, which is more than one a fault"
+            )
         marks = trail.read()
         audit.check_calls(findings, marks, self._faults)
         audit.check_keys(findings, marks)
