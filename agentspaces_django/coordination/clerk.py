@@ -44,7 +44,7 @@ class Counter(Handler):
 @dataclass(frozen=True)
 class EpochLane(Lane):
     async def open(self, store: Store, claim: Claim) -> Opened:
-        """Each contribution is checked by itself, so an epoch outlasts the rights of whoever gave the first."""
+        """Each contribution is checked by itself, so an epoch outlasts its first contributor's rights."""
         try:
             return await super().open(store, claim)
         except UnknownContentKey:

@@ -160,7 +160,7 @@ def test_10000_elements_over_100_keys_reduce_exactly_while_workers_are_killed(wo
         victim = doomed if start % 2000 else steady
         until(lambda victim=victim: sum(map(psutil.pid_exists, victim.pids())) == 2, 60)
         tasks += fleet.submit_many(Deposit(account=n % 100, amount=n) for n in range(start, start + 1000))
-        until(lambda victim=victim: holders(victim) or tasks[-1].status() == "done", 60)
+        until(lambda victim=victim, last=tasks[-1]: holders(victim) or last.status() == "done", 60)
         if not (pids := holders(victim)):
             continue
         if victim is doomed and not struck["workers"]:
