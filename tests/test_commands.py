@@ -61,7 +61,20 @@ def test_status_shows_processes_backlogs_and_dead_letters(run):
     until(lambda: not status()["processes"])
     fleet.submit_many([Chore()] * 3)
     rows = [line.split() for line in command("status").splitlines()]
-    assert ["local/掃除", "sweep", "work", "Chore", "down", "0", "3", "no", "worker", "runs", "it"] in rows
+    assert [
+        "local/掃除",
+        "sweep",
+        "take",
+        "work",
+        "Chore",
+        "down",
+        "0",
+        "3",
+        "no",
+        "worker",
+        "runs",
+        "it",
+    ] in rows
 
 
 @pytest.mark.parametrize("arguments", [["status"], ["dead"], ["purge", "--no-input"]])

@@ -27,6 +27,11 @@ def add_to(actions: Any) -> None:
     parser.add_argument("--no-input", action="store_true", help="Do not ask first.")
 
 
+def _with_backlog(handler: dict[str, Any]) -> dict[str, Any]:
+    unchecked = f" +{handler['unchecked']} unchecked" if handler["unchecked"] else ""
+    return handler | {"waiting": f"{'~' * handler['estimated']}{handler['waiting']}{unchecked}"}
+
+
 def _status(options: Options) -> Lines:
     found = status.snapshot()
     if options["json"]:
@@ -36,9 +41,8 @@ def _status(options: Options) -> Lines:
     if not found["processes"]:
         yield "No worker is running. Start one: celery -A workers worker\n\n"
     yield from table(found["processes"], ["node", "host", "pid", "takes", "draining"])
-    yield from table(
-        found["handlers"], ["agent", "method", "space", "type", "state", "processes", "waiting", "reason"]
-    )
+    columns = ["agent", "method", "kind", "space", "type", "state", "processes", "waiting", "reason"]
+    yield from table(list(map(_with_backlog, found["handlers"] + found["built_in"])), columns)
     yield f"Dead letters: {found['dead_letters']}\nIn the outbox: {found['outbox']}"
 
 
@@ -46,7 +50,8 @@ def _dead(options: Options) -> Lines:
     found = status.dead_letters()
     if not found:
         yield "There are no dead letters."
-    yield from table(found, ["task", "type", "agent", "attempt", "reason"])
+    rows = [each | {"type": " for ".join(filter(None, (each["type"], each["handler"])))} for each in found]
+    yield from table(rows, ["task", "type", "agent", "attempt", "reason"])
 
 
 def _retry(options: Options) -> Lines:

@@ -7,7 +7,8 @@ from typing import NamedTuple, ParamSpec
 
 from django.utils import timezone
 
-from ..exceptions import FleetError
+from ..conf import settings
+from ..exceptions import FleetError, choices
 from ..group import prepare
 from ..models import Admission, AllowlistEntry, Grant, Operation, Surface
 from ..models.rules import SPACE_OPERATIONS
@@ -16,8 +17,12 @@ from ..space.keyring import Verdict
 from ..trust.keys import policy_of
 from ..trust.policy import Policy
 from .known import Known
+from .needs import needs
 
 P = ParamSpec("P")
+
+# The operations that a space's admission governs.
+ADMITTED = (*SPACE_OPERATIONS, Operation.VOTE)
 
 
 class Lockout(NamedTuple):
@@ -61,8 +66,13 @@ def idle(policy: Policy, grant: Grant) -> str:
         return "it has expired"
     if barred := policy.barred.get(grant.peer.name):
         return barred
-    if grant.operation not in SPACE_OPERATIONS:
+    # Whatever a space's admission, a vote grant that names an agent gives it a ballot apart from its peer's.
+    if grant.operation not in ADMITTED or (grant.operation == Operation.VOTE and grant.agent):
         return ""
+    return _admits_nothing(policy, grant)
+
+
+def _admits_nothing(policy: Policy, grant: Grant) -> str:
     if grant.scope == "*":
         modes = set(policy.admissions.values())
         if Admission.ALLOWLIST in modes or (Admission.CREDENTIAL in modes and grant.expires):
@@ -83,12 +93,11 @@ def idle(policy: Policy, grant: Grant) -> str:
 def lockouts(policy: Policy, known: Known, space: str, admission: str) -> list[Lockout]:
     """What the space's live agents, and peers' own code, may do there now and could not under `admission`."""
     after = replace(policy, admissions={**policy.admissions, space: admission})
-    uses = []
-    for agent, card in sorted(known.live.items()):
-        if skills := [each for each in card.skills if each.space == space]:
-            uses.append(Lockout(agent, Operation.TAKE.value))
-            if any(each.output_schemas for each in skills):
-                uses.append(Lockout(agent, Operation.WRITE.value))
+    uses = [
+        Lockout(agent, operation)
+        for agent, card in sorted(known.live.items())
+        for operation in needs(card, space)
+    ]
     running = {policy.peer, *(card.peer for card in known.live.values())}
     uses += [Lockout(peer, Operation.WRITE.value) for peer in sorted(running)]
     return [
@@ -116,8 +125,21 @@ def of_granting(known: Known, grant: Grant) -> Iterator[str]:
     yield from known.doubt_agent(grant.subject)
     if grant.operation in SPACE_OPERATIONS:
         yield from known.doubt_space(grant.scope)
-    if reason := idle(current(), grant):
+    policy, votes = current(), grant.operation == Operation.VOTE
+    held = settings().votes.spaces
+    if votes and grant.scope not in ("*", *held):
+        yield f"This project holds no votes in {grant.scope!r}. {choices(grant.scope, held)}"
+    if reason := idle(policy, grant):
         yield f"This grant has no effect now, as {reason}."
+    elif votes and not grant.agent:
+        yield f"In other peers' votes, the agents of {grant.subject} that no grant names share one ballot."
+    elif votes and (reason := _admits_nothing(policy, grant)):
+        yield f"This grant only gives {grant.subject} a ballot of its own in other peers' votes, as {reason}."
+    card = (known.agents | known.built_in).get(grant.subject)
+    for operation in needs(card, grant.scope) if card and grant.operation in ADMITTED else ():
+        verdict = policy.judge(grant.subject, operation, grant.scope)
+        if operation != grant.operation and verdict and not verdict.allowed and not reason:
+            yield f"{grant.subject} also needs {operation} on {grant.scope!r}."
 
 
 @_notes
@@ -132,13 +154,22 @@ def of_revoking(known: Known, grant: Grant) -> Iterator[str]:
     scopes = {grant.scope}
     if grant.scope == "*":
         scopes = {each.scope for each in others} - {"*"}
-        scopes |= set(known.spaces) if grant.operation in SPACE_OPERATIONS else {"*"}
+        if grant.operation == Operation.VOTE:
+            scopes |= set(settings().votes.spaces)
+        else:
+            scopes |= set(known.spaces) if grant.operation in SPACE_OPERATIONS else {"*"}
     for scope in sorted(scopes):
         for who in sorted(subjects):
             if (verdict := policy.decide(who, grant.operation, scope)).allowed:
                 yield f"{who} may still {grant.operation} on {scope!r}, as {verdict.reason}."
                 if who == grant.subject:
                     break
+    if (
+        grant.operation == Operation.VOTE
+        and grant.agent
+        and not policy.names(grant.subject, grant.operation, grant.scope)
+    ):
+        yield f"In other peers' votes, {grant.subject} now shares one ballot with the rest of its peer."
 
 
 @_notes

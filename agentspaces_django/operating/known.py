@@ -28,14 +28,24 @@ class Known:
             self.problem = f"Only this project's own agents are known, and not which are live: {error}"
 
     @cached_property
-    def agents(self) -> dict[str, Card]:
+    def _cards(self) -> Cards:
         declared = map(card_of, [*registry().agents.values(), *registry().built_in])
-        cards = Cards([*self._view.remembered.by_agent.values(), *declared])
-        return dict(sorted(cards.by_agent.items()))
+        return Cards(
+            [*self._view.remembered.by_agent.values(), *self._view.known.built_in.values(), *declared]
+        )
 
-    @property
+    @cached_property
+    def agents(self) -> dict[str, Card]:
+        return dict(sorted(self._cards.by_agent.items()))
+
+    @cached_property
+    def built_in(self) -> dict[str, Card]:
+        """The fleet's own agents, which need grants like any other."""
+        return dict(sorted(self._cards.built_in.items()))
+
+    @cached_property
     def live(self) -> dict[str, Card]:
-        return self._view.live.by_agent
+        return self._view.live.by_agent | self._view.live.built_in
 
     @cached_property
     def peers(self) -> dict[str, Peer]:
@@ -45,7 +55,7 @@ class Known:
     def spaces(self) -> list[str]:
         ruled = SpaceRule.objects.filter(group=settings().group).values_list("name", flat=True)
         named = {*settings().all_spaces, *ruled}
-        for skill in (skill for card in self.agents.values() for skill in card.skills):
+        for skill in (skill for card in self.agents.values() for skill in card.skills + card.duties):
             with suppress(InvalidInput):  # A card may say anything.
                 named.add(check_name(skill.space, "space"))
         return sorted(named)
@@ -60,7 +70,8 @@ class Known:
         return list(offered(Cards(self.agents.values())))
 
     def takers(self, space: str) -> list[Card]:
-        return [card for card in self.agents.values() if any(each.space == space for each in card.skills)]
+        cards = (self.agents | self.built_in).values()
+        return [card for card in cards if any(lane.space == space for lane in card.lanes)]
 
     def agent(self, name: str) -> str:
         """`peer/name` for a name that may be bare: the one on a published card, or else this peer's."""
@@ -95,7 +106,7 @@ class Known:
         peer, _, agent = name.partition("/")
         if name != "*" and peer not in self.peers:
             return [f"There is no peer {peer!r}. {choices(peer, self.peers)}"]
-        if agent in ("", "*") or name in self.agents:
+        if agent in ("", "*") or name in self.agents or name in self.built_in:
             return []
         # Whole names are all alike in their peer, so the agent's part is compared alone.
         near = {card.name for card in self.agents.values()} | {*self.peers}

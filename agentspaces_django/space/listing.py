@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..exceptions import EntryRejected, Undecided
 from .envelope import Opened
+from .keyring import WRITE
 from .lanes import Lane
 from .store import Store
 
@@ -24,7 +25,20 @@ class Query(NamedTuple):
     type: str = ""
     state: str = ""  # A final one.
     agent: str = ""
-    lanes: Sequence[Lane] = ()  # The agent's. An entry waits for it if it is in one of their queues.
+    # The agent's: an entry waits for it if it is in one of their queues. With no agent, the type's reactions.
+    lanes: Sequence[Lane] = ()
+
+
+class Topic(NamedTuple):
+    space: str
+    type: str
+    lane: str  # The reaction whose deliveries it holds, if so.
+
+
+def split_topic(topic: str) -> Topic:
+    space, _, rest = topic.partition(":")
+    type_name, _, lane = rest.partition(">")
+    return Topic(space, type_name, lane)
 
 
 class Found(NamedTuple):
@@ -46,6 +60,8 @@ class Described(NamedTuple):
     state: str
     space: str
     type: str
+    lane: str  # The reaction that it is a delivery to, if so.
+    phase: str  # `gathering` or `bidding`, if that is why it is delayed.
     agent: str
     cause: str
     holder: str
@@ -59,6 +75,11 @@ class Described(NamedTuple):
     error: bytes
     opened: Opened | None  # Without a large payload.
     rejection: str  # Why no handler may be given it, if so.
+    doubt: str  # Why it is not known whether one may, if so.
+
+    @property
+    def trusted(self) -> bool:
+        return not (self.rejection or self.doubt)
 
 
 def _ids(replies: Sequence[bytes]) -> list[str]:
@@ -70,6 +91,11 @@ async def find(store: Store, source: Source, query: Query, cursor: int, limit: i
     bounds = {"source": source, "cursor": cursor, "limit": limit, "most": MOST_EXAMINED}
     ids, following, partial = await store.link.call("list", query._asdict() | bounds | {"lanes": lanes})
     return Found(_ids(ids), following, bool(partial))
+
+
+async def glance(store: Store, topics: Sequence[str], limit: int, *, newest: bool = False) -> list[str]:
+    """The ids of the oldest, or the newest, unfinished entries of a few topics."""
+    return _ids(await store.link.call("glance", {"topics": list(topics), "limit": limit, "newest": newest}))
 
 
 async def dead_letters(store: Store, skip: int, limit: int, mark: int = 0) -> DeadLetters:
@@ -86,6 +112,19 @@ async def describe(store: Store, ids: Sequence[str]) -> list[Described]:
     return [await _described(store, each, *row) for each, row in zip(ids, rows, strict=True) if row]
 
 
+async def _check(store: Store, opened: Opened) -> None:
+    """A delivery is its reaction's own copy of an entry, so it stands or falls with the writer of that."""
+    header = opened.header
+    if not header.lane:
+        await store.check_writer(opened)
+    elif header.lane.partition("/")[0] != opened.peer:
+        raise EntryRejected("it was not written by its handler's peer")
+    elif header.origin:
+        verdict = await store.final_verdict(header.origin, WRITE, header.space)
+        if not verdict.allowed:
+            raise EntryRejected(verdict.reason)
+
+
 async def _described(
     store: Store,
     entry_id: str,
@@ -95,17 +134,18 @@ async def _described(
     error: bytes,
     envelope: bytes,
 ) -> Described:
-    state, topic, agent, cause, holder, root = (each.decode(errors="replace") for each in texts)
+    state, topic, agent, cause, holder, root, phase = (each.decode(errors="replace") for each in texts)
     position, attempt, began, due, ended = numbers
-    space, _, type_name = topic.partition(":")
-    opened, rejection = None, ""
+    opened, rejection, doubt = None, "", ""
     try:
         opened = await store.open(entry_id, envelope, whole=False)
-        await store.check_writer(opened)
-    except (EntryRejected, Undecided) as refusal:
+        await _check(store, opened)
+    except EntryRejected as refusal:
         rejection = str(refusal).rstrip(".")
+    except Undecided as failure:
+        doubt = str(failure).rstrip(".")
     return Described(
-        *(entry_id, state, space, type_name, agent, cause, holder, root or entry_id),
+        *(entry_id, state, *split_topic(topic), phase, agent, cause, holder, root or entry_id),
         *(position, attempt, began * 1000, due * 1000, ended),
-        *(_ids(answers), error, opened, rejection),
+        *(_ids(answers), error, opened, rejection, doubt),
     )

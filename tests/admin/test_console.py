@@ -150,7 +150,7 @@ def test_it_counts_what_waits_runs_and_has_ended(operator, sweeper):
 
     counts = {"waiting": "5", "running": "2", "done": "3", "failed": "1", "dead": "1", "outbox": "0"}
     assert totals(operator) == counts
-    assert re.search(r"live sweep Chore in work 5 \d+ s 2 3 1 ", text(operator, "agents"))
+    assert re.search(r"live sweep take Chore in work 5 \d+ s 2 3 1 ", text(operator, "agents"))
     assert re.search(r"results no handlers 0 .* work 1 handler 5 \d+ s 2 3 1 ", text(operator, "spaces"))
     assert re.search(r"Oldest Stray results 1 \d+ s Results", text(operator, "untaken"))
 
@@ -164,7 +164,7 @@ def test_a_paused_filter_shows_the_entries_that_it_has_not_seen(operator, run):
     Pause.objects.create(space="work")
     run(Picky)
     fleet.submit_many([Chore(n=9)] * 3)
-    assert "paused pick Chore in work 0 +3 unchecked" in text(operator, "agents")
+    assert "paused pick take Chore in work 0 +3 unchecked" in text(operator, "agents")
     assert totals(operator)["waiting"] == "3"
 
 
@@ -200,7 +200,7 @@ def test_each_state_is_shown_with_its_reason(operator, sweeper, configure):
     rule = SpaceRule.objects.create(name="work", admission="allowlist")
     reason = "local/sweeper has no current space-take grant for 'work'"
     until(lambda: states() == [("not permitted", reason)])
-    assert "not permitted sweep Chore in work local/sweeper has no current" in text(operator, "agents")
+    assert "not permitted sweep take Chore in work local/sweeper has no current" in text(operator, "agents")
     pause.delete()
     rule.delete()
     sweeper.drain(0)

@@ -27,6 +27,7 @@ class GrantForm(ScreenForm):
         else:
             self.initial.setdefault("scope", "")  # The widest scope should be a choice, not a default.
         who = {"Agents": widgets.agents(known), "Peers": widgets.whole_peers(known, "{}: the whole peer")}
+        who["The fleet's own agents"] = widgets.plain(list(known.built_in))
         self.offer("subject", widgets.NameSelect(who, subject))
         scopes = {
             "Spaces": widgets.plain(known.spaces),

@@ -1,13 +1,16 @@
 """The console's first page, and its own panels."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from itertools import groupby
+from collections.abc import Callable, Collection
+from itertools import groupby, islice
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
 from ...conf import settings
+from ...coordination.proposals import CLERK
+from ...space.lanes import REACTIONS, Lane
+from ...space.listing import split_topic
 from ...status import Backlog, HandlerStatus
 from ..pages import can, page, render
 from . import live
@@ -108,20 +111,54 @@ def headline(reading: Reading) -> Context:
     }
 
 
+def _subject(lane: Lane) -> Context:
+    """What a handler is given, and the filter that lists that."""
+    sources = [
+        (split_topic(topic), event) for topic, _, event in (feed.rpartition("#") for feed in lane.feeds)
+    ]
+    types = [each.type if event == "written" else f"{event} {each.type}" for each, event in sources]
+    return {
+        "types": ", ".join(types or [lane.type]),
+        "spaces": ", ".join(dict.fromkeys(each.space for each, _ in sources)) or lane.space,
+        "filter": f"{lane.type}>{lane.name}" if lane.kind in REACTIONS else lane.type,
+    }
+
+
 @_built_in("agents", "Agents", order=20)
 def agents(reading: Reading) -> Context:
     def row(handler: HandlerStatus) -> Context:
         key = handler.lane.topic, handler.lane.agent
         activity = reading.activity.get(key) or Activity()
         figures = Figures(handler.backlog, reading.survey.running.get(key, 0), activity)
-        return {"status": handler, "tone": TONES.get(handler.state, ""), "figures": figures}
+        return {"status": handler, "tone": TONES.get(handler.state, ""), "figures": figures} | _subject(
+            handler.lane
+        )
 
-    every = reading.survey.handlers
+    def matters(handler: HandlerStatus) -> bool:
+        """Every worker runs the clerk, whether or not the project has a use for it."""
+        key = handler.lane.topic, handler.lane.agent
+        used = handler.lane.topic in reading.survey.topics or key in reading.activity
+        return used or handler.card.name != CLERK or handler.state == "not permitted"
+
+    every = reading.survey.handlers + list(filter(matters, reading.survey.built_in))
     shown = sorted(every, key=lambda each: (each.state == "retired", -each.backlog.size))[:MOST_ROWS]
-    shown.sort(key=lambda each: (each.state == "retired", each.card.agent, each.lane.method))
+    current = {each.card.agent for each in every if each.state != "retired"}
+    shown.sort(
+        key=lambda each: (
+            each.card.agent not in current,
+            each.card.built_in,
+            each.card.agent,
+            each.lane.method,
+        )
+    )
     return {
         "agents": [
-            {"card": card, "paused": (card.agent, "") in reading.pauses, "handlers": list(map(row, handlers))}
+            {
+                "card": card,
+                "current": card.agent in current,
+                "paused": (card.agent, "") in reading.pauses,
+                "handlers": list(map(row, handlers)),
+            }
             for card, handlers in groupby(shown, lambda each: each.card)
         ],
         "hidden": len(every) - len(shown),
@@ -132,7 +169,11 @@ def agents(reading: Reading) -> Context:
 @_built_in("spaces", "Spaces", order=30)
 def spaces(reading: Reading) -> Context:
     handlers = Counter(each.lane.space for each in reading.survey.handlers if each.state != "retired")
-    names = sorted({*settings().spaces, *handlers, *(_space_of(topic) for topic, _ in reading.activity)})
+    busy = [topic for topic, _ in reading.activity] + [
+        each for each in reading.survey.topics if each in reading.survey.taken
+    ]
+    names = sorted({*settings().spaces, *handlers, *map(_space_of, busy)})
+    handlers.update(each.lane.space for each in reading.survey.built_in)
 
     def row(name: str) -> Context:
         return {
@@ -176,15 +217,25 @@ def workers(reading: Reading) -> Context:
     return {"workers": rows[:MOST_ROWS], "hidden": len(rows[MOST_ROWS:])}
 
 
+def _entries(reading: Reading, topics: Collection[str]) -> Context:
+    rows = [
+        split_topic(topic)._asdict()
+        | {
+            "filter": topic.partition(":")[2],
+            "what": reading.survey.kept.get(topic),
+            "size": reading.survey.topics[topic].size,
+            "oldest": age(reading.survey.topics[topic].age),
+        }
+        for topic in islice(topics, MOST_ROWS)
+    ]
+    return {"topics": rows, "hidden": len(topics) - len(rows)}
+
+
+@_built_in("kept", "Stored entries", order=49)
+def kept(reading: Reading) -> Context:
+    return _entries(reading, reading.survey.kept)
+
+
 @_built_in("untaken", "Entries that no handler takes", order=50)
 def untaken(reading: Reading) -> Context:
-    rows = [
-        {
-            "space": _space_of(topic),
-            "type": topic.partition(":")[2],
-            "size": each.size,
-            "oldest": age(each.age),
-        }
-        for topic, each in reading.survey.untaken.items()
-    ]
-    return {"topics": rows[:MOST_ROWS], "hidden": len(rows[MOST_ROWS:])}
+    return _entries(reading, reading.survey.untaken)

@@ -1,5 +1,7 @@
 """One task."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
@@ -10,6 +12,7 @@ from ...space import listing
 from ...space.envelope import Opened
 from ...space.faces import block
 from ...space.listing import Described
+from ...space.payloads import parse
 from ...tasks.outcomes import checked
 from ..console import live
 from ..pages import can, page, render
@@ -19,6 +22,9 @@ from .timeline import Timeline
 # A payload is verified whole or not at all, and a live page is drawn every second.
 LARGEST_FETCHED = 1024 * 1024
 MOST_OUTPUTS = 100
+
+# Each gives more HTML, or "", for the page of an entry, and is told whether the user may read payloads.
+sections: list[Callable[[Described, bool], str]] = []
 
 
 def _size(opened: Opened) -> int:
@@ -63,12 +69,24 @@ def _content(entry: Described) -> dict[str, Any]:
     }
 
 
+def _stray(entry: Described) -> dict[str, str]:
+    """The entry that it stands for. The rest of its payload is that entry's envelope."""
+    assert entry.opened
+    with suppress(EntryRejected, ValueError, LookupError, TypeError, AttributeError):
+        said = parse(block(rows.store().fill(entry.opened)).payload)
+        space, type_name, _ = listing.split_topic(said["feed"].rpartition("#")[0])
+        if listing.ID.fullmatch(said["entry"]):
+            return {"entry": said["entry"], "space": display.clip(space), "type": display.clip(type_name)}
+    return {}
+
+
 def _signed(entry: Described) -> dict[str, Any]:
     if not entry.opened:
         return {}
     header = entry.opened.header
     return {
         "signer": entry.opened.writer,
+        "origin": header.origin,
         "parent": header.parent if listing.ID.fullmatch(header.parent or "") else None,
         "expires": display.moment(int(min(header.expires or 0, 2**57) * display.SECOND)),
     }
@@ -87,7 +105,7 @@ def facts(user: Any, params: dict[str, str]) -> str:
         return live.html(template, {"unsent": bool(outbox.waiting([task_id]))})
     private = can(user, "read_payloads")
     timeline, [row] = Timeline(entry, private=private), rows.rows([entry])
-    context = {
+    context: dict[str, Any] = {
         "task": row | _signed(entry),
         "process": entry.holder,
         "submitted": display.moment(timeline.root.start),
@@ -105,7 +123,12 @@ def facts(user: Any, params: dict[str, str]) -> str:
         "operator": can(user, "operate"),
         "cancellable": timeline.has_open_tasks,
     }
-    return live.html(template, context | (_content(entry) if private and not entry.rejection else {}))
+    if entry.trusted and rows.is_stray(entry):
+        context["stray"] = _stray(entry)
+    elif entry.trusted:
+        context["sections"] = [draw(entry, private) for draw in sections]
+        context |= _content(entry) if private else {}
+    return live.html(template, context)
 
 
 @page("tasks/<str:task_id>/", "task")

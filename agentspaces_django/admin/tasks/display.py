@@ -17,6 +17,11 @@ MOST_CHARS = 20_000
 SECOND = 1_000_000  # Positions, and so all times here, are in microseconds.
 
 
+def type_name(name: str) -> str:
+    """The fleet's own types, without the prefix that keeps them apart from a project's."""
+    return name.removeprefix("fleet.")
+
+
 def now() -> int:
     return time.time_ns() // 1000
 

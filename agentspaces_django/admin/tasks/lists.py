@@ -7,8 +7,10 @@ from urllib.parse import urlencode
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from ...agents.cards import Card
 from ...conf import settings
 from ...space import listing
+from ...space.events import ENDINGS
 from ...space.faces import block
 from ...space.listing import Query, Source
 from ..console import live
@@ -19,8 +21,7 @@ PAGE_SIZE = 50
 GLANCE = 10  # Rows of each section, when all three are shown.
 
 SECTIONS: dict[Source, str] = {"running": "Running", "waiting": "Waiting", "ended": "Recently ended"}
-FINAL = ("done", "failed", "cancelled", "expired")
-STATES = (*SECTIONS, *FINAL)
+STATES = (*SECTIONS, *sorted(ENDINGS))
 
 
 def _filters(given: Mapping[str, Any]) -> dict[str, str]:
@@ -30,11 +31,19 @@ def _filters(given: Mapping[str, Any]) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
+def _cards() -> dict[str, Card]:
+    cards = rows.directory().remembered
+    return cards.by_agent | cards.built_in
+
+
 def _query(filters: dict[str, str]) -> Query:
     agent, state = filters.get("agent", ""), filters.get("state", "")
-    cards = {card.agent: card for card, _ in rows.directory().remembered.named(agent)} if agent else {}
-    lanes = [lane for card in cards.values() for lane in card.lanes]
-    return Query(filters.get("space", ""), filters.get("type", ""), state * (state in FINAL), agent, lanes)
+    type_name, cards = filters.get("type", ""), _cards().values()
+    if agent:
+        lanes = [lane for card in cards if agent in (card.agent, card.name) for lane in card.lanes]
+    else:
+        lanes = [lane for card in cards for lane in card.lanes if lane.type == type_name]
+    return Query(filters.get("space", ""), type_name, state * (state in ENDINGS), agent, lanes)
 
 
 def _section(source: Source, filters: dict[str, str], cursor: int) -> dict[str, Any]:
@@ -56,11 +65,11 @@ def table(user: Any, params: dict[str, str]) -> str:
     filters = _filters(params)
     state = filters.get("state")
     cursor = display.whole_number(params.get("cursor")) if state else 0
-    shown = [each for each in SECTIONS if state in (None, each) or (each == "ended" and state in FINAL)]
+    shown = [each for each in SECTIONS if state in (None, each) or (each == "ended" and state in ENDINGS)]
     context = {
         "sections": [_section(each, filters, cursor) for each in shown],
         "alone": bool(state),
-        "filtered": bool(filters.keys() - {"state"}) or state in FINAL,
+        "filtered": bool(filters.keys() - {"state"}) or state in ENDINGS,
         "most": f"{listing.MOST_EXAMINED:,}",
     }
     return live.html("admin/agentspaces_django/tasks/list_live.html", context)
@@ -71,8 +80,8 @@ def tasks(request: HttpRequest) -> HttpResponse:
     sought = request.GET.get("id", "").strip().lower()
     if listing.ID.fullmatch(sought):
         return redirect(url("task", sought, site=request.current_app))
-    filters, cards = _filters(request.GET), rows.directory().remembered.by_agent
-    skills = [skill for card in cards.values() for skill in card.skills]
+    filters, cards = _filters(request.GET), _cards()
+    skills = [skill for card in cards.values() for skill in card.skills + card.duties]
     known = {
         "space": {*settings().spaces, *(each.space for each in skills)},
         "type": {each.type for each in skills},
@@ -83,7 +92,11 @@ def tasks(request: HttpRequest) -> HttpResponse:
     context = {
         "title": "Tasks",
         "selects": [
-            {"name": name, "options": values, "chosen": filters.get(name)}
+            {
+                "name": name,
+                "options": [(each, each.replace(">", " for ")) for each in values],
+                "chosen": filters.get(name),
+            }
             for name, values in (options | {"state": list(STATES)}).items()
         ],
         "filtered": bool(filters),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...agents.directory import View
+from ...coordination.feeds import STRAY
 from ...group import connect, prepare
 from ...space.faces import BLOCKING, block
 from ...space.listing import Described
@@ -24,7 +25,12 @@ def directory() -> View:
 def failure(entry: Described, cause: str, sealed: bytes, *, private: bool) -> Failure:
     """Unless `private`, only what the task's owner would be told."""
     found = block(explain(store(), entry.id, cause, sealed))
-    return found if private and not entry.rejection else Failure(found.public, found.public)
+    return found if private and entry.trusted else Failure(found.public, found.public)
+
+
+def is_stray(entry: Described) -> bool:
+    """Whether it stands for an entry that a reaction could not use."""
+    return bool(entry.lane and entry.opened and STRAY in entry.opened.header.tags)
 
 
 def _since(entry: Described) -> int:
@@ -38,8 +44,10 @@ def rows(entries: Sequence[Described]) -> list[dict[str, Any]]:
         {
             "id": each.id,
             "state": each.state,
+            "phase": each.phase or each.state,
             "space": each.space,
-            "type": each.type,
+            "type": "Stray entry" if is_stray(each) else display.type_name(each.type),
+            "lane": each.lane,
             "agent": each.agent,
             "to": each.opened and each.opened.header.to,
             "attempt": each.attempt,
@@ -48,6 +56,7 @@ def rows(entries: Sequence[Described]) -> list[dict[str, Any]]:
             "since": display.moment(_since(each)),
             "age": age((now - _since(each)) / display.SECOND),
             "rejection": each.rejection,
+            "doubt": each.doubt,
         }
         for each in entries
     ]

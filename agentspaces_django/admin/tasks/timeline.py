@@ -60,7 +60,7 @@ class Timeline:
     def text(self) -> str:
         """What the task has streamed, as a watcher would have it."""
         pieces: list[Logged] = []
-        for event in self._events[self._entry.id] if self._private and not self._entry.rejection else ():
+        for event in self._events[self._entry.id] if self._private and self._entry.trusted else ():
             if event.kind in ("restarted", "text"):
                 pieces = []
             if event.kind in ("token", "text"):
@@ -100,7 +100,8 @@ class Timeline:
     def _task(self, entry: Described, kind: str) -> Span:
         log = self._events.get(entry.id, [])
         start = min([entry.position, *(each.position for each in log[:1])])
-        task = Span(entry.id, kind, entry.type, start, state=entry.state, note=entry.agent, task=entry.id)
+        name, state = display.type_name(entry.type), entry.phase or entry.state
+        task = Span(entry.id, kind, name, start, state=state, note=entry.agent, task=entry.id)
         if entry.state in OPEN_STATES:
             self.has_open_tasks = True
         else:
@@ -152,7 +153,7 @@ class Timeline:
             self._explain(entry, attempt, event)
         elif event.kind in ("model", "step", "tool", "progress"):
             try:
-                self._work(attempt, event, private=self._private and not entry.rejection)
+                self._work(attempt, event, private=self._private and entry.trusted)
             except (EntryRejected, ValueError, LookupError, TypeError):
                 self._put(attempt, Span(str(at), event.kind, "", at, at, "rejected", why="It cannot be read"))
 
@@ -163,9 +164,13 @@ class Timeline:
     def _explain(self, entry: Described, attempt: Span, event: Logged) -> None:
         cause, _, sealed = event.data.partition(b" ")
         found = rows.failure(entry, cause.decode(errors="replace"), sealed, private=self._private)
+        if cause == b"gathering":
+            attempt.note += f" · {found.reason}"
+            return _end(attempt, event.position, "done")
         blameless = cause in (b"interrupted", b"returned", b"parked")
         _end(attempt, event.position, "interrupted" if blameless else "failed")
         attempt.why, attempt.content = found.reason, found.traceback
+        return None
 
     def _work(self, attempt: Span, event: Logged, *, private: bool) -> None:
         at, content = event.position, events.content(self._store, event)

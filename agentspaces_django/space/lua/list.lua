@@ -1,14 +1,15 @@
 -- Finds a page of entries, looking at no more than `most` records.
 -- Args: source (waiting and running are oldest first, ended is latest first), cursor (a position, or 0), limit,
---       most, and the filters space, type, state, agent (peer/name or name) and lanes (that agent's, as
---       {topic, name, queues}), each empty for any
+--       most, and the filters space, type, state, agent (peer/name or name) and lanes (that agent's, or else the
+--       reactions to that type, as {topic, name, queues}), each empty for any
 -- Returns: {ids, the cursor of the next page or 0, 1 if it left out entries that might belong on this page}
 --@include records
 local MOST_TOPICS = 500
 
+-- A type also stands for its deliveries, and `Type>lane` for those to one reaction.
 local function topic_fits(topic)
-  local space, type_name = string.match(tostring(topic), '^([^:]*):(.*)$')
-  return (args.space == '' or space == args.space) and (args.type == '' or type_name == args.type)
+  local space, whole, type_name = string.match(tostring(topic), '^([^:]*):(([^>]*).*)$')
+  return (args.space == '' or space == args.space) and (args.type == '' or args.type == type_name or args.type == whole)
 end
 
 local function ran_in_agent(record)
@@ -45,6 +46,7 @@ function sources.waiting()
     for _, lane in ipairs(args.lanes) do named[lane[1]] = true end
   elseif args.space ~= '' and args.type ~= '' then
     named[args.space .. ':' .. args.type] = true
+    for _, lane in ipairs(args.lanes) do named[lane[1]] = true end
   else
     for _, topic in ipairs(call('SRANDMEMBER', key.topics, MOST_TOPICS + 1)) do named[topic] = true end
   end
