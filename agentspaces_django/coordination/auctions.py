@@ -46,6 +46,10 @@ class AuctionLane(Lane):
     price: Callable[[Store, Opened], Awaitable[float | None]] | None = None
     window: float = field(default_factory=lambda: settings().auctions.window)
 
+    @property
+    def sift_bells(self) -> list[str]:
+        return super().sift_bells if self.price else []
+
     async def sift(self, store: Store) -> bool:
         return bool(self.price) and await super().sift(store)
 
@@ -71,6 +75,10 @@ class _Soliciting(AuctionLane):
 
     asks: DeliveryLane = field(kw_only=True)
 
+    @property
+    def sift_bells(self) -> list[str]:
+        return [f"log:{self.topic}"]
+
     async def sift(self, store: Store) -> bool:
         return await Lane.sift(self, store)
 
@@ -94,9 +102,9 @@ class BidLane(DeliveryLane):
     soliciting: Lane | None = None
 
     @property
-    def bells(self) -> list[str]:
+    def sift_bells(self) -> list[str]:
         assert self.soliciting
-        return self.soliciting.bells + super().bells
+        return self.soliciting.sift_bells
 
     async def sift(self, store: Store) -> bool:
         assert self.soliciting

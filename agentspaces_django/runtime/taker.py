@@ -51,7 +51,7 @@ class Taker:
         self.slots = Slots(handler.concurrency, self._on_free, ledger.reporter.confirm)
         self._runs = Runs(ledger, self.slots, handler.lease) if handler.lane.kind == "reduce" else None
         self._standing: bool | None = None
-        self._unsifted = False
+        self._sift_at = 0.0
         # A lane that has just had work waits for more at Redis. One that sifts must look first.
         plain = not (handler.lane.sifted or handler.lane.kind in REACTIONS)
         self._mailbox = f">{new_id()}" if plain else None
@@ -62,8 +62,11 @@ class Taker:
         self.intake = "all"
 
     def stir(self, note: object = None) -> None:
+        self._sift_at = 0.0
+        self._wake()
+
+    def _wake(self, note: object = None) -> None:
         self._work_waits = True
-        self._unsifted = self._handler.lane.kind == "auction"
         self._warm_until = 0.0
         self._alarm.set()
         if self._lingering:  # What it may take may have changed.
@@ -91,8 +94,9 @@ class Taker:
 
     async def run(self) -> None:
         listener, lane = self._store.listener, self._handler.lane
-        for bell in lane.bells:
-            listener.on(bell, self.stir)
+        bells = {lane.bell: self._wake} | dict.fromkeys(lane.sift_bells, self.stir)
+        for bell, callback in bells.items():
+            listener.on(bell, callback)
         size = FIRST_CLAIM
         try:
             while True:
@@ -104,15 +108,31 @@ class Taker:
                 if wanted and self.slots.free > 0:
                     more = await self._claim(min(size, self.slots.free))
                     size = min(size * 2, MOST_ITEMS) if more else FIRST_CLAIM
-                elif wanted and self._unsifted:  # A bidder that is busy must not keep auctions waiting.
-                    self._unsifted = False
-                    with suppress(RedisUnavailable):
-                        self._unsifted |= await lane.sift(self._store)
+                elif wanted and lane.kind == "auction" and await self._bid_while_busy():
+                    pass
                 elif not await self._alarm.wait(FRESH_FOR if self._undecided else RECHECK):
-                    self._work_waits = True
+                    self.stir()
         finally:
-            for bell in lane.bells:
-                listener.off(bell, self.stir)
+            for bell, callback in bells.items():
+                listener.off(bell, callback)
+
+    async def _bid_while_busy(self) -> bool:
+        """Auctions wait for every live bidder, also for one that has no free slot."""
+        with suppress(RedisUnavailable):
+            return await self._sift()
+        return False
+
+    async def _sift(self) -> bool:
+        """Sifts a page, if there may be anything new. True if more remains."""
+        if time.monotonic() < self._sift_at:
+            return False
+        self._sift_at, more = time.monotonic() + RECHECK, True
+        try:
+            more = await self._handler.lane.sift(self._store)
+        finally:
+            if more or self._store.detours:
+                self._sift_at = 0.0
+        return more
 
     async def _may_take(self) -> bool:
         """A handler that loses its grant also gives back what it holds. A paused one finishes that."""
@@ -143,6 +163,7 @@ class Taker:
         self._work_waits, self.claiming, more, self._warm_until = False, True, True, 0.0
         self.slots.reserve(count)
         try:
+            unsifted = await self._sift()
             claims, more = await handler.lane.claim(
                 self._store,
                 count,
@@ -150,11 +171,12 @@ class Taker:
                 handler.attempts,
                 nested_only=self._restricted,
                 persist=True,
+                sift=False,
                 run=self._runs.followers if self._runs else 0,
                 mailbox=self._mailbox if spare else None,
                 linger=self._lingering,
             )
-            self._lingering = False
+            self._lingering, more = False, more or unsifted
             if self._mailbox and spare and claims and not more:  # The bell will ring only in its mailbox.
                 self._warm_until, self._work_waits = (
                     0 if self._work_waits else time.monotonic() + LINGER,

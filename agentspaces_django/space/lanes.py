@@ -76,10 +76,17 @@ class Lane:
     def topic(self) -> str:
         return names.topic(self.space, self.type, self.name if self.kind in REACTIONS else None)
 
+    @cached_property
+    def bell(self) -> str:
+        """What rings when it may have something to claim."""
+        return f"won:{self.sifted}" if self.kind == "auction" else f"topic:{self.topic}"
+
     @property
-    def bells(self) -> list[str]:
-        """What rings when it may have work."""
-        return [f"topic:{self.topic}", *(f"feed:{each}" for each in self.feeds)]
+    def sift_bells(self) -> list[str]:
+        """What rings when it may have something to sift."""
+        if self.sifted:
+            return [f"log:{self.topic}" if self.kind == "auction" else self.bell]
+        return [f"feed:{each}" for each in self.feeds]
 
     @cached_property
     def addresses(self) -> tuple[str, ...]:
@@ -157,6 +164,7 @@ class Lane:
         *,
         nested_only: bool = False,
         persist: bool = False,
+        sift: bool = True,
         run: int = 0,
         mailbox: str | None = None,
         linger: bool = False,
@@ -165,7 +173,7 @@ class Lane:
 
         After a claim that took some, the bell rings in `mailbox`. With `linger`, the claim waits for that.
         """
-        unsifted = await self.sift(store)
+        unsifted = sift and await self.sift(store)
         token = os.urandom(12).hex()
         args = {
             "topic": self.topic,
@@ -181,6 +189,7 @@ class Lane:
             "agent": self.agent,
             "keep": store.keep,
             "run": run,
+            "bell": self.bell,
         }
         if mailbox:
             args["mailbox"] = mailbox
@@ -205,7 +214,7 @@ class Lane:
         detour = time.monotonic() < until
         start = {"after": after} if detour else {"sifted": self.sifted}
         args = {"topic": self.topic, "limit": PAGE, "waiter": store.listener.process, **start}
-        more, rows = await store.link.call("scan", args)
+        more, rows = await store.link.call("scan", args | {"bell": self.sift_bells[0]})
         found, cursor = [], 0
         for entry_id, position, _, envelope in rows:
             try:

@@ -56,7 +56,9 @@ def _figures(options: argparse.Namespace) -> dict[str, float]:
     figures = {
         "A plain call, ms": plain,
         "What an auction among 3 bidders adds, ms": auction - plain,
-        "A write, a reaction, and a take of its result, ms": _median_ms(lambda n: written(Ping(key=str(n))), str, times),
+        "A write, a reaction, and a take of its result, ms": _median_ms(
+            lambda n: written(Ping(key=str(n))), str, times
+        ),
         "A vote of 3 judges, to its decision, ms": _median_ms(decided, lambda _: 3, times),
         "One key of an `async def` reducer, elements/s": folded(Element, range(1)),
         "One key of a `def` reducer, elements/s": folded(BlockingElement, range(1)),

@@ -13,6 +13,7 @@ local function admit(id, record)
     call('ZADD', key.line .. args.lines[id], int(record.position), id)
   end
   if record.state == 'queued' then enqueue(id, record) end
+  ring('won:' .. args.sifted)
   save(id, record)
 end
 

@@ -1,6 +1,6 @@
 -- Takes the oldest entries of a lane's queues under a lease and a fencing token.
 -- Args: topic, queues, lane, sifted (the lane has a filter), nested_only, count, lease, attempts,
---       token, holder, agent, keep, run (how many more of each line to take with its first)
+--       token, holder, agent, keep, bell, run (how many more of each line to take with its first)
 -- Returns: {1 if more may wait, {{id, attempt, envelope, 1 if it has a journal, 1 if it follows the
 --          one before in a line}, ...}}.
 --          With no more, the holder is woken for the next: in `mailbox`, if it has one and took anything.
@@ -92,5 +92,5 @@ end
 -- Whoever holds work must be known, or its death would go unnoticed.
 if #claims > 0 then call('ZADD', key.processes, int(now), args.holder) end
 if seen < #waiting then return {1, claims} end
-arm('topic:' .. args.topic, #claims > 0 and args.mailbox or args.holder)
+arm(args.bell, #claims > 0 and args.mailbox or args.holder)
 return {0, claims}

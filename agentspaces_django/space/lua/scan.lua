@@ -1,6 +1,6 @@
 -- Reads a page of a topic's unfinished entries, oldest first.
 -- Args: topic, after (a position) or sifted (the queue whose cursor to start from), limit,
---       waiter (woken by the next change, when this page is the last)
+--       waiter (woken by the next change or else by `bell`, when this page is the last)
 -- Returns: {1 if there may be more, {{id, position, state, envelope}, ...}}
 --@include records
 local after = args.sifted and (call('GET', key.cursor .. args.sifted) or '0') or int(args.after)
@@ -18,5 +18,5 @@ for _, id in ipairs(ids) do
   if size > BUDGET then return {1, rows} end
 end
 if #ids == args.limit then return {1, rows} end
-if args.waiter then arm('topic:' .. args.topic, args.waiter) end
+if args.waiter then arm(args.bell or 'topic:' .. args.topic, args.waiter) end
 return {0, rows}

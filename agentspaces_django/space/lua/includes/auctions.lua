@@ -47,6 +47,7 @@ local function award(record)
   end
   for _, bid in ipairs(record.bids) do
     if bid.cost and not best then table.insert(queues, fallback(bid.queue)) end
+    if bid.cost and (not best or bid == best) then ring('won:' .. bid.queue) end
   end
   if best then
     table.insert(queues, best.queue)

@@ -104,6 +104,7 @@ local function place(entry)
     enqueue(id, record)
   end
   save(id, record)
+  ring('log:' .. topic)
   announce('written', id, entry)
   return record
 end

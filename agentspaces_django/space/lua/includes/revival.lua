@@ -19,6 +19,7 @@ local function revive(id, record)
   record.position = next_position()
   call('ZADD', key.log .. record.topic, int(record.position), id)
   note_topic(record.topic)
+  ring('log:' .. record.topic)
   call('ZREM', key.recent, id)
   record.excused, record.revived = (record.excused or 0) + record.spent, record.position
   record.spent, record.ended, record.doomed = nil, nil, nil
