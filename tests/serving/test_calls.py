@@ -11,7 +11,7 @@ import pytest
 from pydantic import BaseModel
 
 from agentspaces_django import agent, current_take, fleet, take
-from agentspaces_django.exceptions import Retry
+from agentspaces_django.exceptions import Retry, TaskFailed
 from agentspaces_django.group import connect
 from agentspaces_django.models import Pause
 from agentspaces_django.serving import calls
@@ -304,3 +304,21 @@ def test_a_task_finishes_while_the_fleet_is_paused_and_waits_out_a_paused_server
 
     rows[0].delete()
     assert task.result(20) == ["One", "Two"]
+
+
+def test_only_the_caller_waits_out_a_429(serve, model):
+    @agent
+    class Asker:
+        @take
+        def ask(self, question: Question) -> list:
+            return [fleet.chat("Hello").text, current_take().attempt]
+
+    serve(Asker)
+    model.reply(HttpError(429, headers={"Retry-After-Ms": "50"}), "Hi")
+    assert fleet.call(Question(), timeout=20) == ["Hi", 1]
+
+    model.reply(HttpError(429, headers={"Retry-After": "86400"}), HttpError(429, code="insufficient_quota"))
+    for reason in ("too long", "quota"):
+        with pytest.raises(TaskFailed, match=reason):
+            fleet.call(Question(), timeout=20)
+    assert len(model.requests) == 4
