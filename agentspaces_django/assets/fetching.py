@@ -41,7 +41,8 @@ async def fetch(
     timeout: Duration | None = None,
     surface: str | None = None,
 ) -> Rows:
-    """The rows of an asset. With `surface`, only an agent on that allowlist is asked.
+    """The rows of an asset. With `surface`, a model asks: only an agent on that allowlist serves it, and
+    the fetch counts towards LIMITS.TREE_CALLS.
 
     Raises InvalidInput or NotPermitted before anything is written, and a TaskError if no rows came.
     """
@@ -51,7 +52,9 @@ async def fetch(
 
     async def ask() -> list[Any]:
         asset = await catalog.find(face, name, surface)
-        return await _ask(face, asset, parameters.encode(asset, data), None if asset.shared else asker, limit)
+        draft = _draft(asset, parameters.encode(asset, data), None if asset.shared else asker)
+        draft.quota = settings().limits.tree_calls if take and surface else None
+        return await _ask(face, asset, draft, limit)
 
     if take is None:
         rows, truncated = await ask()
@@ -91,10 +94,9 @@ def _draft(asset: Asset, payload: bytes, owner: str | None) -> Draft:
     return Draft(header, payload, owed=True)
 
 
-async def _ask(face: Face, asset: Asset, payload: bytes, owner: str | None, timeout: float) -> list[Any]:
-    store, query = await connect(face), fingerprint(asset.name, owner, payload)
+async def _ask(face: Face, asset: Asset, draft: Draft, timeout: float) -> list[Any]:
+    store, query = await connect(face), fingerprint(asset.name, draft.header.owner, draft.payload)
     await store.require(sending.caller(store), WRITE, asset.skill.space)
-    draft = _draft(asset, payload, owner)
     args = {
         "query": store.keyring.digest(b"query", asset.agent.encode(), query.encode()),
         "asset": asset.name,
@@ -103,8 +105,10 @@ async def _ask(face: Face, asset: Asset, payload: bytes, owner: str | None, time
         "freshness": round(asset.freshness * 1000),
         "keep": store.keep,
     }
-    if not (found := await store.link.call("query", args)):
-        raise store.full()
+    if take := running.get():
+        args |= {"asker": take.id, "tree": take.header.root or take.id}
+    if isinstance(found := await store.link.call("query", args), bytes):
+        raise store.full() if found == b"full" else sending.over_quota(draft)
     task_id = found[0].decode()
     try:
         if len(found) > 1:

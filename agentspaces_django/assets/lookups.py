@@ -27,11 +27,14 @@ def _in_project_time(moment: datetime.datetime) -> datetime.datetime:
 
 
 _Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\u0000]*$")]
+_Whole = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+# Django turns a year into two dates, and then moves those to UTC.
+_Year = Annotated[int, Field(gt=datetime.MINYEAR, lt=datetime.MAXYEAR)]
 
 # Subclasses come before their bases.
 _TYPES: list[tuple[Any, Any]] = [
     (models.BooleanField, bool),
-    (models.IntegerField, Annotated[int, Field(ge=-(2**63), lt=2**63)]),
+    (models.IntegerField, _Whole),
     (models.FloatField, FiniteFloat),
     (models.DecimalField, Decimal),
     (models.DateTimeField, Annotated[datetime.datetime, AfterValidator(_in_project_time)]),
@@ -65,6 +68,8 @@ def hint_for(queryset: models.QuerySet[Any], lookup: str) -> Any:
         raise InvalidInput(f"The filter {lookup!r} is on a {type(found).__name__}. Write an @asset for it.")
     if kind in _SEARCHES:
         return _Text
+    if hint is _Whole and path.endswith(("__year", "__iso_year")):
+        hint = _Year
     options = tuple(value for value, _ in found.flatchoices if type(value) in (str, int))
     if options and len(options) == len(found.flatchoices) and kind in ("exact", "in"):
         hint = Literal[options + ("",) * (found.blank and hint is _Text and "" not in options)]

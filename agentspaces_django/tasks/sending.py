@@ -30,6 +30,7 @@ from ..space.batcher import batches
 from ..space.envelope import Header, new_id
 from ..space.faces import Face
 from ..space.filters import Tags, entry_tags
+from ..space.keyring import Keyring
 from ..space.store import Draft, Store, give_up, weight
 from .routing import route
 
@@ -119,18 +120,30 @@ async def task_draft(face: Face, entry: object, **options: Unpack[Options]) -> D
     return made if key is None else await keyed(face, made, key)
 
 
+def keyed_id(keyring: Keyring, owner: str | None, key: object) -> str:
+    """The id of the task that a key names. It is the same in every process."""
+    return keyring.digest(b"key", json.dumps([owner, str(key)]).encode())
+
+
 async def keyed(face: Face, made: Draft, key: object) -> Draft:
     if not isinstance(key, str | int | UUID) or key == "":
         raise InvalidInput(f"key={key!r} must be text that is not empty, a number or a UUID.")
     keyring, header = (await prepare(face)).blocking.keyring, made.header
     said = [header.space, header.type, header.to, header.tags, json.loads(made.payload)]
     made.digest = keyring.digest(json.dumps(said, sort_keys=True).encode())
-    made.header = header._replace(id=keyring.digest(b"key", json.dumps([header.owner, str(key)]).encode()))
+    made.header = header._replace(id=keyed_id(keyring, header.owner, key))
     return made
 
 
 def _conflict(entry_id: str) -> KeyConflict:
     return KeyConflict(f"That key already names task {entry_id}, whose input is different. Use a new key.")
+
+
+def over_quota(made: Draft) -> NotPermitted:
+    return NotPermitted(
+        f"{made.header.type} was not sent: models have made {made.quota} calls to agents for this request, "
+        f"which is the limit. If more are needed, raise AGENTSPACES['LIMITS']['TREE_CALLS']."
+    )
 
 
 def caller(store: Store) -> str:
@@ -162,11 +175,7 @@ async def send_now(face: Face, drafts: list[Draft]) -> Sequence[str]:
                 if reply == "conflict":
                     raise _conflict(made.header.id)
                 if reply == "quota":
-                    raise NotPermitted(
-                        f"{made.header.type} was not sent: models have made {made.quota} calls to agents for "
-                        f"this request, which is the limit. If more are needed, raise "
-                        f"AGENTSPACES['LIMITS']['TREE_CALLS']."
-                    )
+                    raise over_quota(made)
                 if reply in ("lost", "cancelled"):
                     raise lease_lost(made.header.parent or "", reply)
         except NotSent as error:

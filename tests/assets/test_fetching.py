@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import AfterValidator, BaseModel, Field
 
-from agentspaces_django import Retry, agent, asset, current_take, fleet, take
+from agentspaces_django import Retry, agent, asset, current_take, fleet, status, take
 from agentspaces_django.agents.registry import registry
 from agentspaces_django.exceptions import (
     InvalidInput,
@@ -58,7 +58,7 @@ def serve(run, source):
                     raise source.error
                 return [{"port": port, "call": number}] * days
 
-        run(Harbour, *others)
+        return run(Harbour, *others)
 
     return serve
 
@@ -159,6 +159,43 @@ def test_a_failing_source_is_an_error_and_is_not_cached(serve, source):
     assert "hunter2" not in str(failed.value) + failed.value.public_reason
     source.error = None
     assert fleet.fetch("tides", port="Brest")[0]["call"] == 2
+
+
+def test_a_source_that_is_down_leaves_one_dead_letter(serve, source, shared_redis, settings):
+    serve(freshness=10)
+    source.error, failures = ConnectionError("down"), []
+    for port in ["Brest", "Brest", "Cork"]:
+        with pytest.raises(TaskFailed, match="raised ConnectionError") as failed:
+            fleet.fetch("tides", port=port)
+        failures.append(failed.value.task_id)
+    assert [each["task"] for each in status.dead_letters()] == failures[:1]
+    client, group = shared_redis.client, settings.AGENTSPACES["GROUP"]
+    lives = [client.ttl(name) for each in failures[1:] for name in client.keys(f"*{group}*{each}")]
+    assert 0 < min(lives) <= max(lives) <= 70
+
+
+@pytest.mark.parametrize("already_asked", [False, True])
+def test_a_handler_can_fetch_while_the_only_worker_drains(serve, source, already_asked):
+    started, draining = threading.Event(), threading.Event()
+
+    @agent
+    class Pilot:
+        @take(attempts=1)
+        def plan(self, ask: Ask):
+            started.set()
+            draining.wait(20)
+            return fleet.fetch("tides", port=ask.port, timeout=10)
+
+    worker = serve(Pilot)
+    task = fleet.submit(Ask())
+    assert started.wait(20)
+    worker.drain(30)
+    until(lambda: not fleet.assets())
+    if already_asked:
+        with pytest.raises(TaskTimeout):
+            fleet.fetch("tides", port="Brest", timeout="20ms")
+    draining.set()
+    assert task.result(20) == [{"port": "Brest", "call": 1}]
 
 
 def test_a_source_may_ask_for_another_attempt(serve, source):

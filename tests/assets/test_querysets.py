@@ -42,6 +42,7 @@ def test_only_the_listed_fields_and_filters_are_served(run, people):
         "is_staff": "yes",
         "first_name__icontains": "\0",
         "id__range": [0, 2**63],
+        "date_joined__year__in": [99_999],
     }.items():
         with pytest.raises(InvalidInput, match=name):
             names(**{name: value})

@@ -21,7 +21,9 @@ local bid
 
 -- Gives an entry its final state. `note` goes to its waiters, to spare them a read.
 local function close(id, record, state, note)
-  local duration = state == 'failed' and args.keep.dead_letters or kept(record)
+  -- A source that is down fails every query, and no one retries those. One an hour is enough to show why.
+  local dead = state == 'failed' and (not record.asset or call('SET', key.failing .. record.asset, '', 'NX', 'EX', 3600))
+  local duration = dead and args.keep.dead_letters or kept(record)
   local keep = int(duration)
   vacate(id, record)
   unlist(id, record)
@@ -32,7 +34,7 @@ local function close(id, record, state, note)
   tally(record, state)
   if state == 'failed' then
     record.ended = position
-    call('ZADD', key.dead, int(now + duration), id)
+    if dead then call('ZADD', key.dead, int(now + duration), id) end
     call('PEXPIRE', key.journal .. id, keep)
   else
     record.queues = nil

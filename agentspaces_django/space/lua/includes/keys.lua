@@ -68,6 +68,7 @@ local key = {
 
   -- Assets.
   query = prefix .. 'query:',             -- digest: id of the latest task that ran this query
+  failing = prefix .. 'failing:',         -- asset: set for an hour after one of its queries became a dead letter
   outdated = prefix .. 'outdated',        -- hash: asset to the position before which its queries are stale
 
 

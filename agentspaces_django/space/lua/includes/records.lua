@@ -13,6 +13,7 @@
 --   answers   ids of its outputs    error     sealed failure      cause     why the last take ended
 --   streamed  it has token events   parent_of it has children     has_dead  its tree has a dead letter
 --   keep      how long it stays after its end, if not as long as results do
+--   asset     the one that it is a query of
 --   gathers, pins (its parts' blobs)   see gatherings.lua         lines   by queue, the line that it stands in
 --   bids, won, closes, bidding   see auctions.lua                 bids_on the auction that it asks a bid for
 local OPEN = {queued = true, delayed = true, running = true}
