@@ -25,7 +25,6 @@ class Embedder:
     type: str = field(default=_EMBEDDERS["hashing"], metadata={"read": _embedder_path, "methods": ("embed",)})
     model: str | None = key(None, text)
     dimensions: int | None = key(None, whole(8))
-    require_match: bool = key(True, flag)
     cache_size: int = key(4096, whole(0))
 
 

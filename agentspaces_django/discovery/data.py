@@ -11,9 +11,9 @@ from ..conf import settings
 from ..embedding.configured import check_question
 from ..exceptions import InvalidInput, NotPermitted, TaskError, ToolError, choices
 from ..space.faces import Face
+from ..tools.built_in import Arguments, BuiltInTool
 from ..tools.printable import printable, printable_schema
 from ..tools.selection import offered
-from .arguments import Arguments, BuiltInTool
 from .results import capped
 
 
@@ -40,7 +40,8 @@ class ListAssets(BuiltInTool[_Listing]):
         from .index import ranked
 
         best = [each for each, _ in await ranked(face, self._surface, assets, check_question(asked.question))]
-        return capped("assets", _shown(best), len(best), "These fit best.")
+        # One that shares no word with the question may still be the one that is meant.
+        return capped("assets", _shown(dict.fromkeys([*best, *assets])), len(assets), "These fit best.")
 
 
 def _shown(assets: Iterable[Asset]) -> Iterable[dict[str, Any]]:

@@ -14,8 +14,8 @@ from ..exceptions import InvalidInput
 from ..group import connect
 from ..space.faces import Face
 from ..tools.agents import FleetTools
+from ..tools.built_in import Arguments, BuiltInTool
 from ..tools.tool import Search, ToolSet
-from .arguments import Arguments, BuiltInTool
 from .results import capped
 
 MOST_FOR_A_MODEL = 20

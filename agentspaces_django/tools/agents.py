@@ -40,7 +40,7 @@ from ..tasks import sending, waiting
 from ..trust.policy import Policy
 from .printable import MAX_DESCRIPTION, printable, printable_schema
 from .selection import offered
-from .tool import LEGAL_NAME, Tool, ToolSet, object_schema
+from .tool import LEGAL_NAME, Tool, ToolSet, object_schema, wrapped
 
 logger = logging.getLogger(__name__)
 
@@ -62,12 +62,18 @@ class AgentTool(Tool):
     def parameters(self) -> Schema:  # type: ignore[override]
         schema = printable_schema(object_schema(self.skill.input_schema))
         # Providers refuse an object without `properties`, such as a dict's.
-        return _wrap(schema) if self._wrapped else {"properties": {}, **schema}
+        return wrapped(schema, "input") if self._wrapped else {"properties": {}, **schema}
 
     @cached_property
     def _wrapped(self) -> bool:
         """Arguments are always an object, so a root model of another shape goes inside one."""
         return object_schema(self.skill.input_schema).get("type") != "object"
+
+    def input_in(self, arguments: dict[str, Any]) -> Any:
+        """The data of the entry that a call gives."""
+        if self._wrapped and "input" not in arguments:
+            raise ToolError(f"{self.name} needs the argument 'input'.")
+        return arguments["input"] if self._wrapped else arguments
 
     def customised(self, timeout: float | None, owner: Any) -> "AgentTool":
         tool = copy.copy(self)
@@ -76,7 +82,7 @@ class AgentTool(Tool):
 
     async def run(self, face: Face, arguments: dict[str, Any]) -> str:
         skill, agent = self.skill, self.card.agent
-        payload = skill.encode(arguments.get("input") if self._wrapped else arguments)
+        payload = skill.encode(self.input_in(arguments))
         if not skill.filter.matches_payload(payload):
             raise ToolError(f"{self.name} takes only input where {' and '.join(skill.where)}.")
         take, timeout = running.get(), self._timeout or settings().tools.timeout
@@ -111,12 +117,6 @@ async def _draft(face: Face, encoded: Encoded, space: str, options: sending.Opti
         [record] = await (await connect(face)).poll([draft.header.id]) if may_have_raised else [None]
         if not record or record.state != "cancelled":
             return draft
-
-
-def _wrap(schema: Schema) -> Schema:
-    inner = {key: value for key, value in schema.items() if key != "$defs"}
-    definitions = {"$defs": schema["$defs"]} if "$defs" in schema else {}
-    return {"type": "object", "properties": {"input": inner}, "required": ["input"], **definitions}
 
 
 def _has_root(skill: Skill) -> bool:

@@ -8,7 +8,7 @@ MAX_DESCRIPTION = 1024
 # Controls but for tab and newline, and what an operator who reads the card would not see: marks of
 # direction, zero-width spaces and tag characters. The joiners stay, as some scripts need them.
 _HIDDEN = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff\ud800-\udfff"
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff\ud800-\udfff"
     "\U000e0000-\U000e01ef]"
 )
 

@@ -84,6 +84,13 @@ def object_schema(schema: Schema) -> Schema:
     return {**schema["$defs"][schema["$ref"].rpartition("/")[2]], "$defs": schema["$defs"]}
 
 
+def wrapped(schema: Schema, name: str) -> Schema:
+    """The schema of an object whose one property fits `schema`."""
+    inner = {key: value for key, value in schema.items() if key != "$defs"}
+    definitions = {"$defs": schema["$defs"]} if "$defs" in schema else {}
+    return {"type": "object", "properties": {name: inner}, "required": [name], **definitions}
+
+
 def parse_arguments(arguments: object) -> dict[str, Any]:
     try:
         parsed = from_json(arguments.strip() or "{}") if isinstance(arguments, str) else arguments

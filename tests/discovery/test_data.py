@@ -2,8 +2,10 @@ import json
 import threading
 
 import pytest
+from pydantic import BaseModel
 
-from agentspaces_django import agent, asset, current_take, fleet
+from agentspaces_django import agent, asset, current_take, fleet, take
+from agentspaces_django.discovery.results import capped
 from agentspaces_django.discovery.tools import DiscoveryTools
 from agentspaces_django.testing import Call
 from tests.support import until
@@ -11,6 +13,10 @@ from tests.support import until
 from .parts import allow, answered, ask
 
 ALL = {"AGENTS": True, "ASSETS": True, "DATA": True}
+
+
+class Need(BaseModel):
+    pass
 
 
 class NoPayroll:
@@ -39,9 +45,9 @@ def serve(run, configure):
         def salaries(self):
             return [{"secret": 1}]
 
-    def serve(tools=None, **options):
+    def serve(tools=None, others=(), **options):
         configure(DISCOVERY_TOOLS=ALL | options, TOOLS=tools or {})
-        run(Shop, Payroll)
+        run(Shop, Payroll, *others)
         return fleet.discovery_tools(owner="7")
 
     yield serve
@@ -77,6 +83,37 @@ def test_a_question_finds_an_asset_that_a_cut_list_left_out(serve):
     tools = serve(MAX_RESULT_CHARS=420)
     assert "1 of 3 shown" in ask(tools, "list_fleet_assets")["truncated"]
     assert listed(tools, question="warehouses")[0] == "stock"
+
+
+def test_a_question_hides_no_asset(serve):
+    tools = serve()
+    assert listed(tools, question="zzz") == ["orders", "salaries", "stock"]
+    assert listed(tools, question="warehouse") == ["stock", "orders", "salaries"]
+
+
+def test_a_row_that_is_too_long_by_itself_is_begun(configure):
+    configure(DISCOVERY_TOOLS={"MAX_RESULT_CHARS": 200})
+    text = capped("rows", [{"text": 'say "tides" ' * 100}, {}], 2, "Narrow it.")
+    result = json.loads(text)
+    assert 198 < len(text) <= 200
+    assert (result["rows"], result["truncated"]) == ([], "0 of 2 shown. Narrow it.")
+    assert result["start"].startswith('{"text":"say ')
+
+
+def test_a_models_fetches_count_towards_its_trees_limit_and_those_of_code_do_not(serve, configure, model):
+    @agent
+    class Buyer:
+        @take
+        def buy(self, need: Need):
+            reply = fleet.chat("Go", tools=fleet.discovery_tools())
+            said = [each["content"] for each in reply.messages if each["role"] == "tool"]
+            return ["TREE_CALLS" in each for each in said], len(fleet.fetch("orders", count=5))
+
+    configure(LIMITS={"TREE_CALLS": 2})
+    serve(others=[Buyer])
+    for _ in range(2):
+        model.reply(*[Call("fetch_fleet_data", {"asset": "orders"})] * 3, "Done")
+        assert fleet.call(Need(), timeout=20) == [[False, False, True], 5]
 
 
 def test_rows_are_cut_whole_and_say_so(serve):

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ...conf import settings
 from ...discovery.adverts import adverts
 from ...embedding import embedder
 from ...group import connect
@@ -23,8 +22,7 @@ def discovery(user: Any) -> str:
         context = {
             "identity": identity,
             "adverts": [each._asdict() | {"age": age(each.age)} for each in found],
-            "mismatch": settings().embedder.require_match
-            and any(each.identity != identity for each in found),
+            "mismatch": any(each.identity != identity for each in found),
         }
         reading.drawn["discovery"] = live.html("admin/agentspaces_django/console/discovery.html", context)
     return reading.drawn["discovery"]

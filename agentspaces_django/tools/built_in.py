@@ -10,7 +10,7 @@ from ..exceptions import ToolError
 from ..space.entries import describe
 from ..space.faces import Face
 from ..space.filters import Schema
-from ..tools.tool import Tool
+from .tool import Tool
 
 
 class Arguments(BaseModel):
@@ -22,7 +22,8 @@ A = TypeVar("A", bound=Arguments)
 
 @cache
 def _schema(arguments: type[Arguments]) -> Schema:
-    return {key: value for key, value in arguments.model_json_schema().items() if key != "title"}
+    schema = arguments.model_json_schema()
+    return {key: value for key, value in schema.items() if key not in ("title", "description")}
 
 
 class BuiltInTool(Tool, Generic[A]):
