@@ -35,13 +35,14 @@ class Skill:
     space: str
     type: str
     input_schema: Schema
-    output_schemas: dict[str, Schema]
+    output_schemas: dict[str, Schema]  # Of the entry types that its return hint names.
     tags: dict[str, str | None]
     where: list[str]
     kind: str = "take"
     detail: str = ""
     feeds: tuple[str, ...] = ()
     about: dict[str, Any] = field(default_factory=dict)
+    result_schema: Schema = field(default_factory=dict)  # Of what its caller gets. Empty, it says nothing.
 
     @cached_property
     def filter(self) -> Filter:
@@ -125,6 +126,7 @@ def _skill(handler: Handler) -> Skill:
         lane.detail,
         lane.feeds,
         handler.about,
+        handler.result_schema if lane.kind in CALLABLE else {},
     )
 
 

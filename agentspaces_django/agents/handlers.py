@@ -12,10 +12,11 @@ from ..conf import check_space, settings
 from ..durations import seconds
 from ..exceptions import InvalidInput
 from ..space.entries import EntryType, entry_type, is_entry_class
-from ..space.filters import Filter
+from ..space.filters import Filter, Schema
 from ..space.lanes import Lane
 from ..space.takes import Outcome
 from .declarations import SAME_SPACE, Declaration
+from .results import result_schema
 from .returns import Act, Tagged
 
 if TYPE_CHECKING:
@@ -38,6 +39,11 @@ class Handler:
     own_output: bool
     reads: tuple[EntryType, ...] = ()  # The entry types that it is given besides `input`.
     about: dict[str, Any] = field(default_factory=dict)  # JSON for its card.
+    returns: Any = Any  # Its return hint.
+
+    @cached_property
+    def result_schema(self) -> Schema:
+        return result_schema(self.returns)
 
     async def handle(self, attempt: "Attempt") -> Outcome:
         """One attempt. It may wait only through `attempt.face`."""
@@ -142,6 +148,7 @@ class Site:
             "lane": lane,
             "input": takes,
             "outputs": tuple(map(entry_type, entry_classes(self.hints.get("return")))),
+            "returns": self.hints.get("return", Any),
             "description": str(said.description or inspect.getdoc(self.method) or ""),
             "is_async": iscoroutinefunction(self.method),
             "lease": seconds(said.lease, "lease"),

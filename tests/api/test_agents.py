@@ -35,6 +35,7 @@ def test_allowlisted_agents_are_listed_in_pages_with_their_schemas(api):
     assert cook == api.get("agents/cook/").json() == api.get("agents/local/cook/").json()
     assert (cook["agent"], cook["description"], cook["live"]) == ("local/cook", "Cooks a dish", True)
     assert cook["takes"][0]["input_schema"] == Order.model_json_schema()
+    assert [each["result_schema"] for each in helper["takes"]] == [{"type": "null"}, {"type": "string"}]
     assert {each["type"]: each["where"] for each in helper["takes"]} == {"Dry": [], "Wash": ["plates < 10"]}
 
 

@@ -56,7 +56,7 @@ class FleetSkill(Serializer):
     description = serializers.CharField(allow_blank=True)
     where = serializers.ListField(child=serializers.CharField(), help_text="What its input must also meet.")
     input_schema = serializers.DictField()
-    output_schemas = serializers.DictField(help_text="By type.")
+    result_schema = serializers.DictField(help_text="Of a task's `result`, by the handler's return hint.")
 
 
 class FleetAgent(Serializer):
