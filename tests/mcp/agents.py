@@ -22,7 +22,7 @@ class Forecast(BaseModel):
 
 
 class Alert(BaseModel):
-    """As JSON, it does not fit the schema on its card."""
+    """It is written in another form than it is read."""
 
     level: int
 

@@ -6,14 +6,14 @@ from dataclasses import replace
 import pytest
 from mcp import MCPError
 
-from agentspaces_django import fleet
+from agentspaces_django import agent, fleet, take
 from agentspaces_django.agents import directory
 from agentspaces_django.models import AllowlistEntry
 from agentspaces_django.tasks.task import Status, Task
 from agentspaces_django.web.mcp import calls
 from tests.api.agents import kitchen
 from tests.api.calling import allow, waiting
-from tests.mcp.agents import office
+from tests.mcp.agents import Place, Question, office
 from tests.mcp.calling import eventually, export
 
 EXPORTED = ["fleet_adder", "fleet_cook", "fleet_forecaster", "fleet_helper_dry", "fleet_helper_wash"]
@@ -57,7 +57,7 @@ async def test_a_call_is_a_task_that_the_user_owns(gate, connect, user):
     assert list(tools) == EXPORTED
     assert tools["fleet_cook"].input_schema["required"] == ["dish"]
     assert tools["fleet_forecaster"].description == "Tells the weather"
-    assert result.structured_content == {"result": {"served": "pie", "for": str(user.pk)}}
+    assert result.structured_content == {"served": "pie", "for": str(user.pk)}
     assert await Task(result.meta[calls.TASK_KEY]).aresult() == {"served": "pie", "for": str(user.pk)}
 
 
@@ -68,14 +68,39 @@ async def test_every_result_fits_its_output_schema(gate, connect):
         return (await session.call("fleet_forecaster", {"about": about})).structured_content
 
     async with connect() as session:
-        assert await ask("today") == TODAY
+        assert await ask("today") == {"result": TODAY}
         assert await ask("week") == {"result": [TODAY]}
         assert await ask("nothing") == {"result": None}
         assert await ask("storms") == {"result": {"level": "3"}}
         assert (await session.call("fleet_adder", {"input": [1, 2]})).structured_content == {"result": 3}
         air = await session.call("fleet_cook", {"dish": "air"})
-        assert air.structured_content == {"result": {"calories": "NaN"}}
+        assert air.structured_content == {"calories": "NaN"}
         assert (await session.call("fleet_helper_wash", {"plates": 1})).content[0].text == "washed"
+
+
+async def test_an_output_schema_says_exactly_what_the_hint_does(run, connect):
+    @agent
+    class Atlas:
+        @take(result_space=None)
+        def one(self, question: Question) -> Place:
+            return None if question.about == "Atlantis" else Place(city=question.about)
+
+        @take
+        def many(self, place: Place) -> list[Place]:
+            return [place]
+
+    await export("*")
+    await asyncio.to_thread(run, Atlas)
+    async with connect() as session:
+        many, one = [tool.output_schema for tool in (await session.client.list_tools()).tools]
+        assert (await session.call("fleet_atlas_one", {"about": "Oslo"})).structured_content == {
+            "city": "Oslo"
+        }
+        lost = await session.call("fleet_atlas_one", {"about": "Atlantis"})
+    assert one == Place.model_json_schema()
+    assert many["properties"] == {"result": {"type": "array", "items": {"$ref": "#/$defs/Place"}}}
+    assert "finished, but its result does not fit" in refusal(lost)
+    assert lost.content[1].text == "null"
 
 
 async def test_bad_arguments_are_refused_by_name_before_anything_is_written(gate, connect, sent):
@@ -176,7 +201,7 @@ async def test_clients_hear_of_agents_and_of_the_allowlist(configure, run, conne
 
 async def test_one_bad_card_does_not_spoil_the_list(run, connect, monkeypatch):
     def spoiled(card):
-        bad = replace(card.skills[0], output_schemas={"Sum": {"$ref": "#/$defs/Missing"}})
+        bad = replace(card.skills[0], result_schema={"$ref": "#/$defs/Missing"})
         return replace(card, skills=(bad,)) if card.name == "adder" else card
 
     encode = directory.encode_deck

@@ -1,6 +1,7 @@
 """A call to a tool. For an agent's, that is a task, which lives no longer than the request."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
@@ -11,7 +12,6 @@ from mcp import types
 from pydantic_core import to_json
 from rest_framework.exceptions import ValidationError
 
-from ...agents.returns import Encoded
 from ...conf import settings
 from ...exceptions import (
     EntryRejected,
@@ -36,12 +36,15 @@ from ...tasks import sending, waiting
 from ...tasks.following import Event, follow
 from ...tasks.outcomes import Answer
 from ...tools.agents import AgentTool
-from ...tools.tool import Tool, object_schema
+from ...tools.tool import Tool
+from ...usage.records import charged_to
 from ..api import offers
 from . import errors
 from .catalogue import listing_of
 from .results import plain
 from .threads import off_loop
+
+logger = logging.getLogger(__name__)
 
 Report = Callable[[float, None, str], Awaitable[None]]
 
@@ -61,28 +64,30 @@ async def call(
     meta = None
     try:
         if not isinstance(tool, AgentTool):
-            return _result(*_as_json(await tool.run(AWAITING, arguments)))
+            with charged_to(owner):  # A search may call an embedding model.
+                text = await tool.run(AWAITING, arguments)
+            return _result(text, plain(text.encode()))
         draft = await _draft(tool, arguments, owner, key)
         meta = {TASK_KEY: draft.header.id}
-        answer = await _answer(draft, report)
-        value, listing = plain(answer.json()), listing_of(tool)
+        value, listing = plain((await _answer(draft, report)).json()), listing_of(tool)
         assert listing and listing.output
-        return _result(_text(value), listing.output.structured(answer, value), meta)
+        if misfit := listing.output.misfit(structured := listing.output.structured(value)):
+            said = f"{tool.name} finished, but its result does not fit its output schema ({misfit})."
+            logger.warning("%s Correct the handler's return hint.", said)
+            return _error([f"{said} The result follows.", _text(value)], meta)
+        return _result(_text(value), structured, meta)
     except Exception as error:
-        said = [types.TextContent(text=plain(dump(_explain(tool, error))))]
-        return types.CallToolResult(content=[*said], is_error=True, _meta=meta)
+        return _error([plain(dump(_explain(tool, error)))], meta)
 
 
 def _text(value: Any) -> str:
     return value if isinstance(value, str) else to_json(value).decode()
 
 
-def _as_json(text: str) -> tuple[str, dict[str, Any]]:
-    try:
-        value = plain(text.encode())
-    except ValueError:
-        value = text
-    return text, value if isinstance(value, dict) else {"result": value}
+def _error(texts: list[str], meta: Any) -> types.CallToolResult:
+    return types.CallToolResult(
+        content=[types.TextContent(text=each) for each in texts], is_error=True, _meta=meta
+    )
 
 
 def _result(text: str, structured: dict[str, Any], meta: Any = None) -> types.CallToolResult:
@@ -114,12 +119,7 @@ def _explain(tool: Tool, error: Exception) -> str:
 
 
 async def _draft(tool: AgentTool, arguments: dict[str, Any], owner: str, key: str | None) -> Draft:
-    data: Any = arguments
-    if object_schema(tool.skill.input_schema).get("type") != "object":
-        if "input" not in arguments:
-            raise ToolError(f"{tool.name} needs the argument 'input'.")
-        data = arguments["input"]
-    draft = await off_loop(offers.draft_for, tool.card, [tool.skill], data, owner)
+    draft = await off_loop(offers.draft_for, tool.card, [tool.skill], tool.input_in(arguments), owner)
     return await sending.keyed(AWAITING, draft, key) if key else draft
 
 
@@ -176,5 +176,4 @@ async def _cancel(task_id: str) -> None:
 
 async def cancel_request(owner: str, key: str) -> None:
     """Works in any process, as a keyed task's id depends on nothing but its owner and its key."""
-    blank = sending.draft(Encoded("", b"null", {}), "", {"owner": owner}, owed=True)
-    await _cancel((await sending.keyed(AWAITING, blank, key)).header.id)
+    await _cancel(sending.keyed_id((await connect(AWAITING)).keyring, owner, key))

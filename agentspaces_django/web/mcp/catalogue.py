@@ -73,7 +73,7 @@ def _extras(owner: str | None) -> list[ToolSet]:
     if conf.discovery_tools:
         extras.append(DiscoveryTools(surface=Surface.MCP, owner=owner))
     if conf.capability_tools:
-        extras.append(CapabilityTools(owner))
+        extras.append(CapabilityTools(owner, surface=Surface.MCP))
     return extras
 
 

@@ -1,49 +1,40 @@
-"""An agent's answer as structured content, and the output schema that describes it.
-
-A card names the entry classes in a handler's return hint, but a handler may return anything, and clients
-throw away a result that does not fit. So an entry that fits stands as it is, and all else is under `result`.
-"""
+"""An agent's answer as structured content, and the output schema that describes it."""
 
 from functools import cached_property
 from typing import Any
-from urllib.parse import quote
 
 from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
 from pydantic_core import from_json
 from referencing import Registry
 
 from ...agents.cards import Skill
 from ...space.filters import Schema
 from ...space.payloads import parse_for_display
-from ...tasks.outcomes import Answer
 from ...tools.printable import printable_schema
-from ...tools.tool import object_schema
+from ...tools.tool import object_schema, wrapped
 from ..api.bodies import encode
 
-_WRAPPED: Schema = {"type": "object", "properties": {"result": {}}, "required": ["result"]}
-
-_DEFINED = "#/$defs/"
 _HOLD_DATA = ("const", "default", "enum", "examples")
 _HOLD_NAMES = ("$defs", "properties", "patternProperties", "dependentSchemas")
 # Clients judge these in their own ways: to some, a time with no zone is not a `date-time`.
 _NOT_PORTABLE = ("format", "pattern", "discriminator")
 
 
-def _portable(schema: Any, prefix: str) -> Any:
-    """A copy that any client judges alike, with `prefix` in its references."""
+def _portable(schema: Any) -> Any:
+    """A copy that any client judges alike, and that refers to nothing outside itself."""
     if isinstance(schema, list):
-        return [_portable(each, prefix) for each in schema]
+        return list(map(_portable, schema))
     if not isinstance(schema, dict):
         return schema
     copy: Schema = {}
     for keyword, value in schema.items():
-        if keyword == "$ref":
-            if value.startswith(_DEFINED):
-                copy[keyword] = _DEFINED + quote(prefix) + value.removeprefix(_DEFINED)
-        elif keyword in _HOLD_NAMES:
-            copy[keyword] = {name: _portable(each, prefix) for name, each in value.items()}
-        elif keyword not in _NOT_PORTABLE:
-            copy[keyword] = value if keyword in _HOLD_DATA else _portable(value, prefix)
+        if keyword in _HOLD_NAMES:
+            copy[keyword] = {name: _portable(each) for name, each in value.items()}
+        elif keyword == "oneOf":  # What told its branches apart may be gone.
+            copy["anyOf"] = _portable(value)
+        elif keyword not in _NOT_PORTABLE and (keyword != "$ref" or value.startswith("#/$defs/")):
+            copy[keyword] = value if keyword in _HOLD_DATA else _portable(value)
     return copy
 
 
@@ -53,25 +44,21 @@ def plain(payload: bytes) -> Any:
 
 
 class Output:
+    """Structured content is always an object, so a result that may be anything else is under `result`."""
+
     def __init__(self, skill: Skill) -> None:
-        self._entries: dict[str, Schema] = {}
-        definitions: Schema = {}
-        for name, schema in skill.output_schemas.items():
-            # Two entry classes may each hold a different class of one name.
-            prefix = f"{name}." if len(skill.output_schemas) > 1 else ""
-            entry = _portable(printable_schema(object_schema(schema)), prefix)
-            if entry.get("type") == "object":
-                definitions |= {prefix + each: said for each, said in entry.pop("$defs", {}).items()}
-                self._entries[name] = entry
-        self.schema = _WRAPPED
-        if self._entries:
-            self.schema = {"type": "object", "anyOf": [*self._entries.values(), _WRAPPED]}
-            self.schema |= {"$defs": definitions} if definitions else {}
+        schema = _portable(printable_schema(object_schema(skill.result_schema)))
+        self._is_object = schema.get("type") == "object"
+        self.schema = schema if self._is_object else wrapped(schema, "result")
 
     @cached_property
     def _validator(self) -> Any:
         return Draft202012Validator(self.schema, registry=Registry())
 
-    def structured(self, answer: Answer, value: Any) -> dict[str, Any]:
-        declared = answer.outputs[0].header.type in self._entries
-        return value if declared and self._validator.is_valid(value) else {"result": value}
+    def structured(self, value: Any) -> Any:
+        return value if self._is_object else {"result": value}
+
+    def misfit(self, structured: Any) -> str | None:
+        """Where a handler has not kept to its return hint. Clients would throw such a result away."""
+        error = best_match(self._validator.iter_errors(structured))
+        return error and f"{error.json_path}: {error.message[-200:]}"
