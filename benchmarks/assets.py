@@ -109,7 +109,8 @@ def main() -> None:
         )
         alias = None
         if "pgvector" in options.stores:
-            from tests.assets.postgres import find_postgres, postgres_server
+            from tests.assets.postgres import postgres_server
+            from tests.programs import find_postgres
 
             alias = stack.enter_context(stack.enter_context(postgres_server(find_postgres())).database())
         largest = max(options.sizes)

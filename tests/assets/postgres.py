@@ -2,10 +2,8 @@
 
 import os
 import secrets
-import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,38 +12,12 @@ import psycopg
 from django.db import connections
 
 from agentspaces_django.testing.processes import Child, free_port
+from tests.programs import AS_ROOT
 
 ALIAS = "vectors"
 
-# PostgreSQL refuses to run as root, and the user that it runs as instead cannot enter root's home.
-AS_ROOT = os.geteuid() == 0
 NOBODY = 65534
 AS_USER = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"] if AS_ROOT else []
-PREFIX = Path("/opt/agentspaces-postgres") if AS_ROOT else Path(sys.prefix) / "postgres"
-
-
-def _installed():
-    for folder in [
-        PREFIX / "bin",
-        *map(Path, os.get_exec_path()),
-        *Path("/usr/lib/postgresql").glob("*/bin"),
-    ]:
-        if (folder / "initdb").exists() and (folder / "pg_config").exists():
-            shared = subprocess.check_output([folder / "pg_config", "--sharedir"], text=True).strip()
-            if Path(shared, "extension", "vector.control").exists():
-                return folder
-    return None
-
-
-def find_postgres():
-    """The folder of its programs. If there is none, it is installed from conda-forge."""
-    conda = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
-    if conda and not _installed():
-        channel = ["--override-channels", "-c", "conda-forge"]
-        subprocess.run(
-            [conda, "create", "-y", "-q", "-p", PREFIX, *channel, "postgresql", "pgvector"], check=True
-        )
-    return _installed()
 
 
 class Postgres(Child):

@@ -16,6 +16,7 @@ from tests.mcp.agents import office
 from tests.mcp.calling import OLD, PATH, balancer, bare, connected, eventually, export, standing
 from tests.mcp.test_http import begin, cancel, cook
 from tests.mcp.test_tools import TODAY
+from tests.programs import NO_NODE, find_node
 
 pytestmark = pytest.mark.slow
 
@@ -50,7 +51,8 @@ async def test_the_python_client(hosts, token, version, arrive):
         worker = await arrive()
         await session.told_of(BOTH)
         for _ in hosts:
-            assert (await session.call("fleet_forecaster", {"about": "today"})).structured_content == TODAY
+            result = await session.call("fleet_forecaster", {"about": "today"})
+            assert result.structured_content == {"result": TODAY}
         call = asyncio.create_task(session.call("fleet_cook", {"dish": "slow"}, progress_callback=hear))
         await eventually(lambda: progress)
         call.cancel()
@@ -71,20 +73,25 @@ async def test_one_process_cancels_a_call_that_another_holds(gate, hosts, token)
 
 
 @pytest.fixture(scope="session")
-def script(pytestconfig):
+def node_env():
+    if not (folder := find_node()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(NO_NODE)
+    return os.environ | {"PATH": os.pathsep.join([str(folder), *os.get_exec_path()])}
+
+
+@pytest.fixture(scope="session")
+def script(pytestconfig, node_env):
     """client.js, beside its packages in pytest's cache."""
-    if not shutil.which("npm"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Install Node.js 20 or later, and npm.")
     source = Path(__file__).with_name("typescript")
     pinned = hashlib.sha256((source / "package.json").read_bytes()).hexdigest()[:12]
     directory = pytestconfig.cache.mkdir(f"mcp-{pinned}-{os.environ.get('PYTEST_XDIST_WORKER', 'main')}")
     shutil.copytree(source, directory, dirs_exist_ok=True)
     options = ["--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts", "--prefer-offline"]
-    subprocess.run(["npm", "install", *options], cwd=directory, check=True)
+    subprocess.run(["npm", "install", *options], cwd=directory, env=node_env, check=True)
     return directory / "client.js"
 
 
-async def test_the_typescript_client(script, hosts, token, version, arrive):
+async def test_the_typescript_client(script, node_env, hosts, token, version, arrive):
     async def said():
         return json.loads(await asyncio.wait_for(node.stdout.readline(), 30))
 
@@ -98,12 +105,12 @@ async def test_the_typescript_client(script, hosts, token, version, arrive):
     async with balancer(hosts) as url:
         env = {"MCP_URL": url, "MCP_TOKEN": token, "MCP_MODE": "legacy" if version == OLD else "auto"}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        node = await asyncio.create_subprocess_exec("node", script, env=os.environ | env, **pipes)
+        node = await asyncio.create_subprocess_exec("node", script, env=node_env | env, **pipes)
         try:
             assert await said() == {"version": version, "tools": []}
             worker = await arrive()
             assert await said() == {"changed": BOTH}
-            for about, expected in [("today", TODAY), ("week", {"result": [TODAY]})]:
+            for about, expected in [("today", {"result": TODAY}), ("week", {"result": [TODAY]})]:
                 answer = await call("fleet_forecaster", about=about)
                 assert (answer.get("result"), answer["progress"][1]) == (expected, "Looking outside"), answer
             await cancelled((await call("fleet_cook", cancel=True, dish="slow"))["progress"])
