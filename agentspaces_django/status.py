@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 # These bound how long a survey occupies Redis.
 MOST_TOPICS = 500
 MOST_TAKES = 2000
-MOST_ELEMENTS = 250
+MOST_ELEMENTS = 150
 
 # What the entries of the fleet's own types are. `asset` stands for each `asset.<name>`.
 OWN_TYPES = {

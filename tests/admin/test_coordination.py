@@ -76,7 +76,7 @@ def test_an_open_vote_shows_its_content_only_to_those_who_may_read_payloads(read
     assert panel(reader, "untaken") == ""
 
 
-def test_a_decided_vote_stays_with_its_ballots_which_are_checked_afresh(reader, run):
+def test_a_decided_vote_stays_with_its_ballots_which_are_checked_afresh(reader, run, shared_redis):
     run(judge("a", "approve"), judge("b", "approve"), judge("c", "reject"))
     fleet.votes.propose("release", "Ship it?", quorum=3)
     assert fleet.votes.decision("release", 20).winner == "approve"
@@ -87,6 +87,10 @@ def test_a_decided_vote_stays_with_its_ballots_which_are_checked_afresh(reader, 
     assert "Counted by local/agentspaces.clerk" in linked(reader, "votes")
     assert panel(reader, "untaken") == ""
     assert "Decisions of votes" in panel(reader, "kept")
+
+    assert "bear this out" not in shown
+    shared_redis.client.hdel(key(shared_redis, f"parts:{entry_id_of(store().keyring, 'release')}"), "1")
+    assert "do not bear this out" in panel(reader, "votes")
 
 
 def test_a_ballot_that_does_not_count_says_why(reader, shared_redis):
@@ -150,6 +154,14 @@ def test_an_open_join_shows_what_it_has_and_lacks(reader, viewer, run):
 
     write(Names(doc=f"secret{MARKUP}"))
     until(lambda: panel(reader, "joins") == "")
+
+
+@pytest.mark.xfail(strict=True, reason="The join's Fail, whose reason is public, quotes its key")
+def test_the_key_of_a_join_that_timed_out_is_for_those_who_may_read_payloads(viewer, run):
+    run(merger(within="10ms"))
+    write(Summary(doc="secret"))
+    until(status.dead_letters)
+    assert "secret" not in page(viewer, "dead_letters")
 
 
 def test_more_joins_cost_no_more_calls_and_tabs_share_them(reader, run, monkeypatch):

@@ -6,10 +6,12 @@ from io import StringIO
 import msgpack
 import pytest
 from django.core.management import call_command
+from pydantic import BaseModel
 
 from agentspaces_django import Decision, Proposal, agent, ballot, fleet, on_decision, status, take
 from agentspaces_django.agents.registry import registry
 from agentspaces_django.models import SpaceRule
+from agentspaces_django.serving.server import ModelRequest
 from agentspaces_django.space.faces import block
 from tests.admin.coordination_scenes import (
     Job,
@@ -91,6 +93,16 @@ def test_a_reducers_backlog_counts_those_behind_the_first_of_each_line(reader, r
     assert "add reduce work Sale down 0 8 no worker" in say("status")
     monkeypatch.setattr(status, "MOST_ELEMENTS", 2)
     assert "add reduce work Sale down 0 ~8 no worker" in say("status")
+
+
+def test_requests_that_no_one_serves_yet_are_accounted_for(reader):
+    class Query(BaseModel):
+        __entry_type__ = "asset.orders"
+
+    fleet.space("data").write(Query())
+    fleet.space("model-requests").write(ModelRequest("any"))
+    assert panel(reader, "untaken") == ""
+    assert re.search("Queries of an asset .* Requests to the model service", panel(reader, "kept"))
 
 
 def test_deliveries_are_listed_under_their_type_and_their_handler(reader, run):

@@ -26,7 +26,8 @@ for _, id in ipairs(args.ids) do add(id) end
 local most = #rows + args.limit
 for _, id in ipairs(args.recent > 0 and call('ZREVRANGE', key.recent, 0, args.recent - 1) or {}) do
   if #rows == most then break end
-  add(id)
+  -- Most endings are no auctions, and unpacking each would take several times as long.
+  if string.find(call('GET', key.record .. id) or '', '\164bids', 1, true) then add(id) end
 end
 local queues = {}
 for _, topic in ipairs(args.topics) do
