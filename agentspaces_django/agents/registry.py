@@ -24,6 +24,7 @@ BUILT_IN = (
     "agentspaces_django.coordination.clerk.agents",
     "agentspaces_django.serving.agents",
     "agentspaces_django.assets.agents",
+    "agentspaces_django.bridge.sequels.agents",
 )
 
 

@@ -10,6 +10,7 @@ from django.utils.module_loading import import_string
 
 from ..exceptions import InvalidInput, Misconfigured, choices
 from .assets import Assets, VectorStore
+from .bridge import Bridge
 from .coordination import Aggregates, Auctions, CapabilityTools, Votes
 from .core import (
     Api,
@@ -82,6 +83,7 @@ class Settings:
     assets: Assets = section(Assets)
     vector_store: VectorStore = section(VectorStore)
     mcp: Mcp = section(Mcp)
+    bridge: Bridge = section(Bridge)
 
     @cached_property
     def all_spaces(self) -> tuple[str, ...]:

@@ -1,3 +1,4 @@
+import json
 import time
 from pathlib import Path
 
@@ -12,3 +13,19 @@ def ordinary(log, gate=None):
     while gate and not Path(gate).exists():
         time.sleep(0.01)
     note(log, "finished")
+
+
+@shared_task
+def echo(value):
+    return value
+
+
+@shared_task
+def record(value, log):
+    note(log, json.dumps(value))
+    return value
+
+
+@shared_task
+def record_error(request, error, traceback, log):
+    note(log, type(error).__name__)

@@ -77,6 +77,15 @@ local key = {
   embedders = prefix .. 'embedders',      -- hash: digest to when a peer last searched, and with what
 
 
+  -- The Celery bridge.
+  sequels = prefix .. 'sequels',            -- hash: name to {a task's id, the entry to write when it has ended}
+  sequels_seen = prefix .. 'sequels-seen',  -- zset: those names by when their task was last looked at
+
+
+  -- Metrics.
+  totals = prefix .. 'totals',            -- hash: the sum of the tallies of past periods, and `next`, the first to add
+
+
   -- MCP.
 
 }

@@ -1,4 +1,4 @@
-"""Runs the fleet inside Celery workers. It is imported before Django is set up, so its imports are late."""
+"""Runs the fleet in the pool of a Celery worker."""
 
 from __future__ import annotations
 
@@ -16,10 +16,11 @@ from celery.utils.text import str_to_list
 from celery.worker import state
 from celery.worker.control import inspect_command
 
-from .exceptions import AwaitingApproval, FleetError, RedisUnavailable
+from .. import spans
+from ..exceptions import AwaitingApproval, FleetError, RedisUnavailable
 
 if TYPE_CHECKING:
-    from .runtime.worker import Worker
+    from ..runtime.worker import Worker
 
 logger = logging.getLogger(__name__)
 
@@ -46,8 +47,8 @@ def _remember_queues(instance: Any, options: Any, **kwargs: Any) -> None:
 
 def _start(node: str, node_id: str) -> None:
     global _worker
-    from .runtime.worker import Worker
-    from .tools.agents import announce_changes
+    from ..runtime.worker import Worker
+    from ..tools.agents import announce_changes
 
     if _worker is None:
         _worker = Worker(node, node_id, on_ready=announce_changes)
@@ -76,7 +77,7 @@ def _start_in_pool_process(sender: str | None = None, **kwargs: Any) -> None:
 
 
 def _drain_timeout() -> float:
-    from .conf import settings
+    from ..conf import settings
 
     cold = state.should_terminate is not None and state.should_terminate is not False
     return 0 if cold else settings().worker.drain_timeout
@@ -88,15 +89,16 @@ def _stop(**kwargs: Any) -> None:
     if worker:
         worker.drain(_drain_timeout())
         worker.join()
+        spans.tracer.flush()
 
 
 def _check_before_starting() -> None:
     """Whatever would stop every pool process stops the worker here, with one clear message."""
     from django.db import connections
 
-    from .checks import problems
-    from .group import connect
-    from .space.faces import BLOCKING, block
+    from ..checks import problems
+    from ..group import connect
+    from ..space.faces import BLOCKING, block
 
     try:
         if found := [each for each in problems() if not each.is_silenced()]:
@@ -111,7 +113,7 @@ def _check_before_starting() -> None:
     finally:
         connections.close_all()
     # Imported once before the fork, it neither delays a process's first task nor is copied into each.
-    import_module(".llm.chat", __package__)
+    import_module("..llm.chat", __package__)
 
 
 class FleetStep(bootsteps.StartStopStep):
@@ -153,9 +155,9 @@ class FleetStep(bootsteps.StartStopStep):
 
     def close(self, worker: Any) -> None:
         """The first that is heard of a shutdown. A child busy with an ordinary task must be told."""
-        from . import status
-        from .group import connect
-        from .space.faces import BLOCKING, block
+        from .. import status
+        from ..group import connect
+        from ..space.faces import BLOCKING, block
 
         if _worker:
             _worker.drain(_drain_timeout())
@@ -175,7 +177,7 @@ class FleetStep(bootsteps.StartStopStep):
 @inspect_command(name="fleet")
 def inspect_fleet(panel: Any) -> dict[str, Any]:
     """The fleet's processes in this worker, with their agents and the takes that they hold."""
-    from . import status
+    from .. import status
 
     node_id = getattr(panel.consumer.controller, "fleet_node_id", None)
     return {"processes": status.processes(node_id) if node_id else []}

@@ -1,0 +1,4 @@
+from agentspaces_django import bridge
+from tests.project.tasks import record
+
+bridge.publish(record)
