@@ -26,6 +26,7 @@ _GROUP = {
 }
 # A large payload is stored ahead of its entry, and lapses in an hour if that never follows.
 ORPHANS = "large payloads that a fault kept from their entry"
+ORPHANS_OF_A_FAULT = 10  # Each lane of each victim may have been copying one.
 _OF_LIVE_WORKERS = ("processes", "profiles")
 
 

@@ -61,9 +61,9 @@ class Run:
 
         keys, left = leftovers.survey(self._redis.client, workers_run=False)
         findings.add(audit.LEFT, *left)
-        if (orphans := keys[leftovers.ORPHANS]) > len(self._faults):
+        if (orphans := keys[leftovers.ORPHANS]) > leftovers.ORPHANS_OF_A_FAULT * len(self._faults):
             findings.add(
-                audit.LEFT, f"{orphans} large payloads have no entry, which is more than one a fault"
+                audit.LEFT, f"{orphans} large payloads have no entry, which the faults cannot explain"
             )
         marks = trail.read()
         audit.check_calls(findings, marks, self._faults)
