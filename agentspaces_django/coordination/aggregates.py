@@ -56,6 +56,8 @@ async def estimate(face: Face, epoch: str, timeout: Duration | None) -> Estimate
     found = await gatherings.read(store, entry_id)
     if found is None:
         return None
+    if found.terms.get("crowded"):
+        raise InvalidInput(epochs.CROWDED)
     return (await epochs.summed(store, found, settled=epochs.settles_in(found) <= 0)).estimate
 
 

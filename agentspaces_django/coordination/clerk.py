@@ -19,7 +19,7 @@ from ..space.takes import Outcome, Release
 from ..tasks import sending
 from . import counting, epochs, gatherings
 from .epochs import Epoch
-from .gatherings import MOST_PARTS, common_owner
+from .gatherings import common_owner
 from .proposals import CLERK, Proposal
 
 if TYPE_CHECKING:
@@ -63,9 +63,7 @@ class Summer(Handler):
         if epoch is None:
             raise Fail("This is no epoch. Use fleet.aggregates.contribute or a Contribution.")
         if epoch.terms.get("crowded"):
-            raise Fail(
-                f"This epoch has more than {MOST_PARTS:,} contributions, so its estimate would be wrong."
-            )
+            raise Fail(epochs.CROWDED)
         if epoch.count > epoch.terms.get("seen", 0):  # Or else it was woken to end.
             estimate, headers = await epochs.summed(store, epoch, settled=True)
             if estimate:

@@ -61,7 +61,7 @@ class Vote:
     async def count(self, store: Store) -> Count:
         """The first ballot that brings a quorum and one leader decides, so later ones change nothing."""
         ballots, voters, votes, winner = [], set(), Counter[str](), None
-        for part in self.gathering.parts:
+        async for part in gatherings.in_turns(store, self.gathering.parts):
             cast = await self._examine(store, part)
             if not cast.refusal and winner is not None:
                 cast = cast._replace(refusal="the vote was already decided")

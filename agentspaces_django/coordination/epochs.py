@@ -20,11 +20,13 @@ from ..space.envelope import Header
 from ..space.filters import Tags, entry_tags
 from ..space.keyring import Keyring, UnknownContentKey
 from ..space.store import Draft, Store
-from .gatherings import MOST_PARTS, Gathering, milliseconds
+from .gatherings import MOST_PARTS, Gathering, in_turns, milliseconds
 from .proposals import CLERK, check_id
 
 # The sum of a full epoch is still a float.
 LARGEST = 1e300
+
+CROWDED = f"This epoch has more than {MOST_PARTS:,} contributions, so its estimate would be wrong."
 
 
 class Epoch(BaseModel):
@@ -127,7 +129,7 @@ class Summed(NamedTuple):
 async def summed(store: Store, epoch: Gathering, *, settled: bool) -> Summed:
     """Contributions whose signature or grant does not hold are left out."""
     described, headers, found = entry_type(Value), [], []
-    for part in {each.id: each for each in epoch.parts}.values():
+    async for part in in_turns(store, {each.id: each for each in epoch.parts}.values()):
         try:
             opened = await store.open(part.id, part.envelope)
             await store.check_writer(opened)

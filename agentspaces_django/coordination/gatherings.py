@@ -1,6 +1,6 @@
 """Reads joins, votes and epochs: entries that sleep while parts are attached. See gatherings.lua."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from ..space.store import OPEN_STATES, Store
 
 MOST_PARTS = 100_000
 PAGE = 500
+TURN = 100
 
 
 class Attached(NamedTuple):
@@ -58,6 +59,14 @@ def common_owner(owners: Iterable[str | None]) -> str | None:
     """What is made of several owners' parts belongs to none of them."""
     found = set(owners) - {None}
     return found.pop() if len(found) == 1 else None
+
+
+async def in_turns(store: Store, parts: Iterable[Attached]) -> AsyncIterator[Attached]:
+    """Checking a part never waits, so a full gathering would otherwise stop the heartbeat for seconds."""
+    for number, part in enumerate(parts, 1):
+        yield part
+        if not number % TURN:
+            await store.face.sleep(0)
 
 
 async def read(store: Store, entry_id: str, *, parts: bool = True) -> Gathering | None:

@@ -154,7 +154,7 @@ class Joiner(Reaction):
     async def _open(self, store: Store, found: Gathering, key: str) -> dict[str, list[Opened]]:
         pieces = {each.name: each for each in self.lane.pieces}
         parts: dict[str, list[Opened]] = {name: [] for name in pieces}
-        for part in found.parts:
+        async for part in gatherings.in_turns(store, found.parts):
             if piece := pieces.get(part.kind):  # Or else the method no longer has that part.
                 opened = await store.open(part.id, part.envelope)
                 await store.check_writer(opened)

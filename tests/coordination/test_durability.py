@@ -1,15 +1,20 @@
 """Lost replies, lost data, racing processes, and what stays in Redis afterwards."""
 
+import asyncio
 import threading
 
+import msgpack
 import pytest
 from django.db import transaction
 from pydantic import BaseModel
 
-from agentspaces_django import Fail, agent, fleet, join, status, take
+from agentspaces_django import Contribution, Fail, agent, fleet, join, status, take
 from agentspaces_django.agents.registry import registry
-from agentspaces_django.coordination import feeds
-from agentspaces_django.space.faces import block
+from agentspaces_django.coordination import epochs, feeds, gatherings
+from agentspaces_django.exceptions import InvalidInput
+from agentspaces_django.group import connect
+from agentspaces_django.space.envelope import Header, new_id
+from agentspaces_django.space.faces import AWAITING, block
 from agentspaces_django.space.link import AwaitingLink, BlockingLink
 from tests.coordination import test_aggregates
 from tests.coordination.agents import apart, stop
@@ -194,3 +199,26 @@ def test_an_epoch_that_ends_leaves_nothing_and_counts_as_no_expired_task(run, co
     until(lambda: not keys("parts:*"))
     assert keys("recent") == keys("tallies:*") == keys("v:*") == []
     until(lambda: not (keys("r:*") or keys("log:*") or keys("timers")))
+
+
+async def test_checking_many_parts_lets_the_rest_of_the_process_run():
+    awaiting, turns = await connect(AWAITING), 0
+    drafts = [Contribution("e", 1).drafts(awaiting.keyring, Header(new_id(), "", "", {})) for _ in range(500)]
+    await awaiting.write([drafts[0][0], *(value for _, value in drafts)])
+    epoch = await gatherings.read(awaiting, drafts[0][0].header.id)
+    summing = asyncio.ensure_future(epochs.summed(awaiting, epoch, settled=True))
+    while not summing.done():
+        turns += 1
+        await asyncio.sleep(0)
+    assert summing.result().estimate.count == 500
+    assert turns >= 500 // gatherings.TURN
+
+
+def test_an_epoch_that_had_to_leave_contributions_out_gives_no_estimate(shared_redis, keys):
+    fleet.aggregates.contribute("e", 1)
+    [name] = keys("r:*")
+    record = msgpack.unpackb(shared_redis.client.get(name))
+    record["gathers"]["crowded"] = True  # As after the 100,001st.
+    shared_redis.client.set(name, msgpack.packb(record))
+    with pytest.raises(InvalidInput, match="more than 100,000 contributions"):
+        fleet.aggregates.estimate("e")
