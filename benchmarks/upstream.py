@@ -1,4 +1,7 @@
-"""A model provider that answers at once, and costs as little as it can. `benchmarks.serving` starts it."""
+"""A model provider that answers at once, and costs as little as it can.
+
+Offered a tool, it calls that TOOL_CALLS times, one a turn, and then answers with the results.
+"""
 
 import asyncio
 import json
@@ -7,6 +10,8 @@ from typing import Any
 
 import httptools
 import uvloop
+
+from .work import TOOL_CALLS
 
 DELTAS = 200
 
@@ -27,12 +32,26 @@ def _delta(finish_reason: str | None = None, **delta: str) -> bytes:
     return _event(choices=[{"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}])
 
 
+def _whole(finish_reason: str, **message: object) -> bytes:
+    choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish_reason}
+    body = json.dumps(_ABOUT | {"object": "chat.completion", "choices": [choice], "usage": _USAGE}).encode()
+    return (
+        b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n" % len(body) + body
+    )
+
+
+def _turn(request: dict[str, Any]) -> bytes:
+    results = [each["content"] for each in request["messages"] if each["role"] == "tool"]
+    if len(results) == TOOL_CALLS:
+        return _whole("stop", content=" ".join(results))
+    arguments = json.dumps({"key": f"{len(results)} {request['messages'][0]['content']}"})
+    function = {"name": request["tools"][0]["function"]["name"], "arguments": arguments}
+    call = {"id": f"call_{len(results)}", "type": "function", "function": function}
+    return _whole("tool_calls", content=None, tool_calls=[call])
+
+
 TEXT = "".join(f" w{number}" for number in range(DELTAS))
-_CHOICE = {"index": 0, "message": {"role": "assistant", "content": TEXT}, "finish_reason": "stop"}
-_BODY = json.dumps(_ABOUT | {"object": "chat.completion", "choices": [_CHOICE], "usage": _USAGE}).encode()
-_WHOLE = (
-    b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n" % len(_BODY) + _BODY
-)
+_WHOLE = _whole("stop", content=TEXT)
 _STREAM = [
     b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n",
     _delta(role="assistant", content=""),
@@ -54,8 +73,11 @@ class _Connection(asyncio.Protocol):
 
     def on_message_complete(self) -> None:
         body, self._body = self._body, b""
-        if json.loads(body or b"{}").get("stream"):
+        request = json.loads(body or b"{}")
+        if request.get("stream"):
             self._write(0)
+        elif request.get("tools"):
+            self._transport.write(_turn(request))
         else:
             self._transport.write(_WHOLE)
 

@@ -1,31 +1,30 @@
-"""The fleet as shipped: signed, encrypted, and with only `concurrency` set."""
+"""The fleet as shipped: signed, encrypted and journaled. Its handlers are in `benchmarks.fleet`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from agentspaces_django import fleet
-from agentspaces_django.testing import CeleryWorker
-from benchmarks.project.agents import AsyncJob, BlockingJob
+import django
+
+from . import PATIENCE, BaseClient
+
+django.setup()
+
+from agentspaces_django import fleet  # noqa: E402
+from benchmarks.fleet.agents import job  # noqa: E402
 
 
-class Fleet:
-    def __init__(self, directory: Path, handler: str) -> None:
-        self.name = f"agentspaces, {handler}"
-        self._job = {"async def": AsyncJob, "def": BlockingJob}[handler]
-        self._log = directory / "agentspaces.log"
+class Client(BaseClient):
+    async def submit(self, kind: str, number: int, text: str) -> fleet.Task:
+        return fleet.submit(job(kind)(number=number, text=text))
 
-    def worker(self) -> CeleryWorker:
-        return CeleryWorker(self._log)
+    async def submit_many(self, kind: str, numbers: Sequence[int], text: str) -> list[fleet.Task]:
+        return fleet.submit_many([job(kind)(number=number, text=text) for number in numbers])
 
-    def submit(self, number: int, text: str) -> fleet.Task:
-        return fleet.submit(self._job(number=number, text=text))
+    async def submit_watched(self, kind: str, number: int, text: str, owner: int) -> str:
+        return fleet.submit(job(kind)(number=number, text=text), owner=owner).id
 
-    def submit_many(self, numbers: Sequence[int], text: str) -> list[fleet.Task]:
-        return fleet.submit_many([self._job(number=number, text=text) for number in numbers])
+    async def results(self, handles: Sequence[fleet.Task]) -> list[Any]:
+        return fleet.gather(handles, timeout=PATIENCE)
 
-    def results(self, handles: Sequence[fleet.Task]) -> list[Any]:
-        return fleet.gather(handles, timeout=600)
-
-    def call(self, number: int, text: str) -> Any:
-        return fleet.call(self._job(number=number, text=text), timeout=60)
+    async def call(self, kind: str, number: int, text: str) -> Any:
+        return fleet.call(job(kind)(number=number, text=text), timeout=PATIENCE)

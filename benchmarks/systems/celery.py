@@ -1,40 +1,39 @@
+"""Plain Celery, tuned for many short tasks as its optimising guide advises."""
+
+import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
+from celery import Celery
 from celery.result import AsyncResult
 
-from agentspaces_django.testing import CeleryWorker
+from benchmarks import work
 
-from .celery_app import app, echo
+from . import PATIENCE, BaseClient
+
+app = Celery("plain", broker=os.environ["REDIS_URL"], backend=os.environ["REDIS_URL"])
+app.conf.update(
+    task_acks_late=True,
+    task_default_queue="plain",
+    # The library's own pools refuse past 100 connections, and a gevent worker has more greenlets.
+    redis_max_connections=2000,
+    broker_transport_options={"max_connections": 2000},
+)
+for each in (work.echo, work.wait, work.stall):
+    app.task(name=each.__name__)(each)
 
 
-class _Worker(CeleryWorker):
-    def is_ready(self) -> bool:
-        return bool(app.control.ping([self.node], timeout=0.5))
+class Client(BaseClient):
+    async def submit(self, kind: str, number: int, text: str) -> str:
+        return app.tasks[kind].delay(number, text).id
 
-
-class Celery:
-    def __init__(self, directory: Path, pool: str) -> None:
-        self.name = f"Celery, {pool}"
-        self._pool = pool
-        self._log = directory / "celery.log"
-
-    def worker(self) -> CeleryWorker:
-        # With no settings module, Celery skips the clean-up that it does for Django around each task.
-        env = {"DJANGO_SETTINGS_MODULE": ""}
-        module = "benchmarks.systems.celery_app"
-        return _Worker(self._log, "--without-heartbeat", app=module, pool=self._pool, env=env)
-
-    def submit(self, number: int, text: str) -> str:
-        return echo.delay(number, text).id
-
-    def submit_many(self, numbers: Sequence[int], text: str) -> list[str]:
+    async def submit_many(self, kind: str, numbers: Sequence[int], text: str) -> list[str]:
+        send = app.tasks[kind].apply_async
         with app.producer_or_acquire() as producer:
-            return [echo.apply_async((number, text), producer=producer).id for number in numbers]
+            return [send((number, text), producer=producer).id for number in numbers]
 
-    def results(self, handles: Sequence[str]) -> list[Any]:
-        return [AsyncResult(each, app=app).get(timeout=600) for each in handles]
+    async def results(self, handles: Sequence[str]) -> list[Any]:
+        return [AsyncResult(each, app=app).get(timeout=PATIENCE) for each in handles]
 
-    def call(self, number: int, text: str) -> Any:
-        return echo.delay(number, text).get(timeout=60)
+    async def call(self, kind: str, number: int, text: str) -> Any:
+        return app.tasks[kind].delay(number, text).get(timeout=PATIENCE)

@@ -1,0 +1,1 @@
+"""The Django project of the side-by-side, wide and soak benchmarks."""

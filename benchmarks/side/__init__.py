@@ -1,0 +1,1 @@
+"""The fleet beside its peers. docs/benchmarks.md gives each method and each configuration."""

@@ -1,0 +1,1 @@
+"""The fleet alone, through every interface, on small inputs and large ones."""
