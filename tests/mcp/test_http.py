@@ -128,9 +128,7 @@ async def test_a_slow_call_is_kept_alive(gate, host, token, monkeypatch):
         assert (call.headers["Content-Type"], await anext(lines)) == ("text/event-stream", ": keep-alive")
         gate.set()
         [data] = [line async for line in lines if line.startswith("data: ")]
-    assert (
-        json.loads(data.removeprefix("data: "))["result"]["structuredContent"]["result"]["served"] == "slow"
-    )
+    assert json.loads(data.removeprefix("data: "))["result"]["structuredContent"]["served"] == "slow"
 
 
 @pytest.fixture

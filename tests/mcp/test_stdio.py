@@ -41,7 +41,7 @@ async def test_the_official_client_lists_calls_cancels_and_hears(gate, user, ver
     async with connected(server, version, listen=True) as session:
         assert await session.names() == EXPORTED
         result = await session.call("fleet_cook", {"dish": "pie"})
-        assert result.structured_content == {"result": {"served": "pie", "for": str(user.pk)}}
+        assert result.structured_content == {"served": "pie", "for": str(user.pk)}
         call = asyncio.create_task(session.call("fleet_cook", {"dish": "slow"}, progress_callback=hear))
         await eventually(lambda: started)
         call.cancel()

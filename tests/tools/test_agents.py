@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, RootModel
 from agentspaces_django import agent, current_take, fleet, signals, take
 from agentspaces_django.exceptions import Fail, Misconfigured, TaskTimeout
 from agentspaces_django.testing import Call
+from agentspaces_django.tools.printable import printable
 from agentspaces_django.tools.tool import LEGAL_NAME
 from tests.support import until
 
@@ -276,3 +277,8 @@ class Far:
     def convert(self, distance: Miles) -> Furlongs:
         return Furlongs(distance.miles * 8)
 """
+
+
+@pytest.mark.parametrize("mark", "\u061c\u200f\u202e\u2067")
+def test_no_mark_of_direction_reaches_a_model(mark):
+    assert printable(f"Pays{mark} out") == "Pays out"
