@@ -35,6 +35,10 @@ class RedisUnavailable(NotSent):
     """Redis did not answer."""
 
 
+class NotReplicated(RedisUnavailable):
+    """Too few replicas acknowledged a write in time. It may take effect, or be lost in a failover."""
+
+
 class SpaceFull(NotSent):
     """Redis is nearly out of memory, so it accepts no new entries."""
 

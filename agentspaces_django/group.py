@@ -15,7 +15,7 @@ from .space.address import Address
 from .space.faces import Face
 from .space.hub import hub, inherited
 from .space.keyring import FRESH_FOR, Keyring
-from .space.link import AwaitingLink, BlockingLink
+from .space.link import Acks, AwaitingLink, BlockingLink
 from .space.listener import Listener
 from .space.presence import Presence
 from .space.store import Store
@@ -26,9 +26,10 @@ from .trust.secrets import database
 class Group:
     def __init__(self, keyring: Keyring) -> None:
         conf = settings()
-        address = Address(conf.redis_url, conf.group)
+        address = self._address = Address(conf.redis_url, conf.group)
+        acks = Acks(conf.replication.acks, conf.replication.timeout)
         keep = {name: round(duration * 1000) for name, duration in asdict(conf.retention).items()}
-        self._links = BlockingLink(address), AwaitingLink(address)
+        self._links = BlockingLink(address, acks), AwaitingLink(address, acks)
         self.listener = Listener(address)
         self.blocking, self.awaiting = (Store(link, self.listener, keyring, keep) for link in self._links)
         self.presence = Presence(self.awaiting)
@@ -45,6 +46,7 @@ class Group:
             self._links[1].close()
 
         self.closed = True
+        self._address.close()
         self._links[0].close()
         hub().soon(on_the_hub)
 

@@ -42,6 +42,7 @@ from .readers import (
     section,
     text,
 )
+from .replication import Replication
 from .serving import ModelClient, ModelServer
 from .usage import Usage
 
@@ -51,6 +52,7 @@ __all__ = ["Oidc", "Provider", "Settings", "check_space", "extension", "reset", 
 @dataclass(frozen=True)
 class Settings:
     redis_url: str = from_environment("REDIS_URL", "redis://127.0.0.1:6379/0", redis_address)
+    replication: Replication = section(Replication)
     group: str = key("default", identifier)
     spaces: tuple[str, ...] = key(("work",), list_of(identifier))
     peer: str = key("local", identifier)

@@ -3,11 +3,10 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import Field, field, fields, is_dataclass
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
+from .. import redis_url
 from ..exceptions import InvalidInput, choices
 
 T = TypeVar("T")
@@ -38,19 +37,12 @@ url = matching("an http:// or https:// URL", r"https?://\S+")
 dotted = matching("a dotted path, such as 'myapp.fleet.Rule'", r"\w+(\.\w+)+")
 
 
-def _is_redis_url(value: object) -> bool:
-    with suppress(ValueError):
-        if isinstance(value, str) and re.fullmatch(r"(redis|rediss|unix)://\S*", value):
-            parts = urlsplit(value)
-            # The client would take any other path for database 0.
-            return parts.port != 0 and (parts.scheme == "unix" or bool(re.fullmatch(r"/?\d*/?", parts.path)))
-    return False
-
-
-redis_address = expect(
-    "a URL such as redis://host:6379/0, rediss://... or unix://..., with its password percent-encoded",
-    _is_redis_url,
-)
+def redis_address(value: Any, name: str) -> Any:
+    try:
+        redis_url.parse(value)
+    except ValueError as error:
+        raise InvalidInput(f"{name} must be {error}.") from None
+    return value
 
 
 def list_of(read: Reader) -> Reader:

@@ -16,6 +16,7 @@ from redis.exceptions import RedisError
 from .address import Address
 from .faces import resolve
 from .hub import hub
+from .link import touch
 from .pipe import Pipe, Reply, pack_command
 
 logger = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class Listener:
         self._started = False
         self._task: asyncio.Task[None] | None = None
         self._pipe: Pipe | None = None
+        address.on_move.append(self._follow)
 
     def on(self, bell: str, callback: Callback) -> None:
         """Calls `callback` on the hub with the bell's note, or with None if notes may have been missed."""
@@ -62,6 +64,11 @@ class Listener:
             with open(os.devnull, "rb") as nothing:
                 os.dup2(nothing.fileno(), self._pipe.socket, inheritable=False)
 
+    def _follow(self) -> None:
+        """A replica would go on delivering, but the primary would take this process for dead."""
+        if pipe := self._pipe:
+            hub().soon(pipe.close, ConnectionError("the primary has changed"))
+
     def _start(self) -> None:
         self._task = hub().spawn(self._stay_subscribed())
 
@@ -78,6 +85,7 @@ class Listener:
             ended: asyncio.Future[Any] = hub().loop.create_future()
             pipe = self._pipe = Pipe(self._address, partial(self._receive, ended))
             try:
+                await _ask(pipe, *touch(self._address, write=False))
                 await _ask(pipe, "SSUBSCRIBE", self._address.channel(self.process))
                 self.connected = True
                 if not first:
@@ -89,6 +97,7 @@ class Listener:
                     await _ask(pipe, "PING")
                 raise ConnectionError(ended.result())
             except (RedisError, OSError) as error:
+                self._address.heed(error)
                 if self.connected:
                     logger.warning(
                         "Lost Redis at %s (%s); reconnecting", self._address, str(error) or "no answer"
@@ -110,7 +119,7 @@ class Listener:
             logger.warning("Ignored a malformed message from Redis")
 
 
-def _ask(pipe: Pipe, *command: str) -> Reply:
+def _ask(pipe: Pipe, *command: str | bytes) -> Reply:
     reply = hub().loop.create_future()
     pipe.send(pack_command(command), reply)
     return reply

@@ -3,11 +3,10 @@
 import asyncio
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import httpx2
-import redis
 from django.conf import settings as django_settings
 from django.core.signals import setting_changed
 from django.dispatch import Signal
@@ -50,6 +49,7 @@ def isolated(redis_url: str, base_url: str | None, overrides: Any) -> Iterator[N
     def pin(setting: str, value: Any, enter: bool, **kwargs: Any) -> None:
         if setting == "AGENTSPACES" and enter:
             conf = {**(value or {}), "REDIS_URL": redis_url, "GROUP": group}
+            conf.pop("REPLICATION", None)  # The tests' Redis has no replicas.
             if base_url:
                 providers = conf.get("PROVIDERS") or {"default": {}}
                 scripted = {"BASE_URL": base_url, "API_KEY": None}
@@ -67,6 +67,6 @@ def isolated(redis_url: str, base_url: str | None, overrides: Any) -> Iterator[N
             for path in declarations.declared.keys() - declared:
                 if "<locals>" in path:  # A module is imported only once, so its agents must stay.
                     del declarations.declared[path]
-            with redis.Redis.from_url(redis_url) as client:
-                if keys := list(client.scan_iter(f"{Address(redis_url, group).prefix}*", count=1000)):
+            with closing(Address(redis_url, group)) as address, address.client() as client:
+                if keys := list(client.scan_iter(f"{address.prefix}*", count=1000)):
                     client.unlink(*keys)

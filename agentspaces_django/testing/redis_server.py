@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import redis
@@ -49,11 +50,14 @@ class RedisServer(Child):
     """Redis on a free loopback port, behind a random password, with its files in `directory`.
 
     `config` holds further lines of redis.conf, such as "appendonly yes". It keeps its port across restarts.
+    `command` is another program to run, and the arguments that follow its redis.conf.
     """
 
-    def __init__(self, directory: Path, *config: str) -> None:
+    def __init__(
+        self, directory: Path, *config: str, command: Sequence[str] = (), port: int = 0, password: str = ""
+    ) -> None:
         directory.mkdir(parents=True, exist_ok=True)
-        self.port, password = free_port(), secrets.token_hex(16)
+        self.port, password = port or free_port(), password or secrets.token_hex(16)
         self.url = f"redis://:{password}@127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url, protocol=2)
         # Escaped, the path may hold any character.
@@ -68,7 +72,8 @@ class RedisServer(Child):
         file = directory / "redis.conf"
         file.touch(0o600)
         file.write_text("\n".join([*lines, *config, ""]))
-        super().__init__([find_server(), str(file.resolve())], directory / "redis.log")
+        program, *arguments = command or [find_server()]
+        super().__init__([program, str(file.resolve()), *arguments], directory / "redis.log")
 
     def is_ready(self) -> bool:
         try:
