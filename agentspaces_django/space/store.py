@@ -139,7 +139,7 @@ class Store:
             "cancelled": cancelled,
             "keep": self.keep,
         }
-        written = iter(await self.link.call("write", args))
+        written = iter(await self.link.call("write", args, acked=True))
         return [replies.get(index) or next(written).decode() for index in range(len(drafts))]
 
     def full(self) -> SpaceFull:
@@ -156,7 +156,7 @@ class Store:
             args = {"blob": sealed.blob.digest, "piece": start, "data": data}
             if must_fit and not start:
                 args["room"] = sealed.blob.size
-            if not await self.link.call("stash", args, persist=persist):
+            if not await self.link.call("stash", args, persist=persist, acked=must_fit):
                 return False
         return True
 
