@@ -10,6 +10,7 @@ from django.utils.module_loading import autodiscover_modules
 
 from . import conf, signals
 from .checks import problems
+from .checks.deploy import risks
 from .exceptions import AwaitingApproval
 
 
@@ -20,6 +21,7 @@ class AgentSpacesConfig(AppConfig):
 
     def ready(self) -> None:
         checks.register(problems, "agentspaces")
+        checks.register(risks, "agentspaces", deploy=True)
         setting_changed.connect(_on_setting_changed)
         post_migrate.connect(_make_keys, sender=self)
         signals.chores_due.connect(_tend_usage)
