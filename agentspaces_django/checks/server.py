@@ -60,7 +60,7 @@ def _memory(info: Info) -> Iterator[CheckMessage]:
 def _persistence(info: Info) -> Iterator[CheckMessage]:
     if not info.get("aof_enabled"):
         yield Warning(
-            "Redis has no append-only file. A restart loses all since its last snapshot, on its replicas too.",
+            "Redis has no append-only file. A restart loses all since its last snapshot, on replicas too.",
             hint="Set appendonly yes.",
             id="agentspaces.W115",
         )
