@@ -1,6 +1,5 @@
 """`fleet.aggregates` and `@on_estimate`."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict, Unpack, overload
@@ -14,15 +13,12 @@ from ..group import connect
 from ..space.entries import entry_type
 from ..space.faces import AWAITING, BLOCKING, Face, block
 from ..space.filters import Tags
-from ..tasks.waiting import after_waiting, stepping_aside
+from ..tasks.waiting import poll_until
 from . import epochs, gatherings
 from .acting import perform
 from .epochs import Contribution, Estimate
 from .gatherings import MOST_PARTS
 from .reactions import NotifyLane, fixed_reaction
-
-# A waiter looks this often, as Redis rings no bell for each contribution.
-RECHECK = 0.05
 
 
 class ContributionOptions(TypedDict, total=False):
@@ -40,19 +36,15 @@ async def contribute(face: Face, contribution: Contribution, owner: Any = None) 
 
 
 async def estimate(face: Face, epoch: str, timeout: Duration | None) -> Estimate | None:
-    store, limit = await connect(face), patience(timeout)
-    entry_id, deadline = epochs.entry_id_of(store.keyring, epoch), time.monotonic() + limit
+    store = await connect(face)
+    entry_id = epochs.entry_id_of(store.keyring, epoch)
 
-    async def unsettled() -> bool:
+    async def settled() -> bool:
         found = await gatherings.read(store, entry_id, parts=False)
-        return not found or epochs.settles_in(found) > 0
+        return found is not None and epochs.settles_in(found) <= 0
 
-    if limit and await unsettled():
-        async with stepping_aside(face, limit):
-            alarm, pause = face.alarm(), RECHECK / 8
-            while (left := deadline - time.monotonic()) > 0 and await unsettled():
-                await alarm.wait(min(left, pause := min(pause * 2, RECHECK)))
-                await after_waiting(face)
+    if limit := patience(timeout):
+        await poll_until(face, settled, limit)
     found = await gatherings.read(store, entry_id)
     if found is None:
         return None

@@ -117,12 +117,12 @@ class Joiner(Reaction):
             if found.lacking and self.on_timeout == "drop":
                 return attempt.complete(None)
             if found.lacking and self.on_timeout == "fail":
-                raise Fail(f"The join of {key!r} timed out, lacking {describe_lack(found.lacking)}.")
+                raise Fail(f"The join timed out, lacking {describe_lack(found.lacking)}.")
             parts = await self._open(store, found, key)
         except UnknownContentKey:
             raise
         except EntryRejected as error:
-            raise Fail(f"The join of {key!r} was rejected, as {error}.") from error
+            raise Fail(f"The join was rejected, as {error}.") from error
         headers = [opened.header for each in parts.values() for opened in each]
         take.header = take.header._replace(
             owner=common_owner(each.owner for each in headers),

@@ -84,6 +84,7 @@ class ReadDecision(_Call):
     id: str = _VOTE_ID
 
     async def run(self, face: Face, name: str, owner: str | None) -> dict[str, Any]:
+        await votes.tally(face, name)  # An unknown id is refused at once.
         found = await votes.decision(face, name, settings().capability_tools.settle_timeout)
         if found is None:
             return {"status": "open", "tally": (await votes.tally(face, name)).counts}

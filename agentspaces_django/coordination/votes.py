@@ -1,5 +1,7 @@
 """`fleet.votes`."""
 
+import math
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -113,10 +115,16 @@ async def decision(face: Face, vote_id: str, timeout: Duration | None) -> Decisi
     store, limit = await connect(face), patience(timeout)
     entry_id = entry_id_of(store.keyring, vote_id)
     await waiting.refuse_uncommitted(face, [entry_id])
-    if not (await records(store, [entry_id]))[entry_id]:
+    deadline = time.monotonic() + limit
+
+    async def exists() -> bool:
+        return bool((await records(store, [entry_id]))[entry_id])
+
+    # A `@propose` may be about to open it. With no end to the wait, a mistyped id would never show.
+    if not await waiting.poll_until(face, exists, limit if limit < math.inf else 0):
         raise _unknown(vote_id)
     try:
-        answer = (await waiting.wait_for(face, [entry_id], limit))[entry_id]
+        answer = (await waiting.wait_for(face, [entry_id], max(deadline - time.monotonic(), 0)))[entry_id]
     except TaskTimeout:
         return None
     assert isinstance(answer, Answer)
@@ -165,7 +173,10 @@ class Votes:
         return await tally(AWAITING, id)
 
     def decision(self, id: str, timeout: Duration | None = None) -> Decision | None:
-        """Waits for the vote to end. None if it is still open after `timeout`."""
+        """Waits for the vote to end. None if it is still open after `timeout`.
+
+        With a `timeout`, it also waits for the vote to be proposed.
+        """
         return block(decision(BLOCKING, id, timeout))
 
     async def adecision(self, id: str, timeout: Duration | None = None) -> Decision | None:

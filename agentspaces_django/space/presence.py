@@ -37,7 +37,12 @@ async def roster(store: Store) -> Roster:
     for process, sealed, held in rows:
         try:
             profile = msgpack.unpackb(store.keyring.decrypt(f"process:{process.decode()}", sealed))
-        except EntryRejected as error:
+            if not (
+                isinstance(profile.get("started", 0), int | float)
+                and isinstance(profile.get("deck", ""), str)
+            ):
+                raise EntryRejected("its profile is malformed")
+        except (EntryRejected, ValueError, TypeError, AttributeError) as error:
             logger.warning("Ignored process %s: %s", process.decode(), error)
         else:
             processes.append(Process(process.decode(), profile, held))

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import Any, Self
@@ -29,6 +29,9 @@ from .sending import send_now
 # Wake-ups can be lost, so a waiter also looks this often; less often when it waits for thousands.
 RECHECK = 2.0
 
+POLL = 0.05
+
+# How long a thread waits for an answer on its own connection.
 OWN_WAIT = 0.05
 
 
@@ -45,6 +48,20 @@ async def after_waiting(face: Face) -> None:
     if take := running.get():
         take.check()
     await prepare(face)
+
+
+async def poll_until(face: Face, holds: Callable[[], Awaitable[bool]], timeout: float) -> bool:
+    """Whether `holds` comes true in time. For what rings no bell."""
+    deadline = time.monotonic() + timeout
+    if (found := await holds()) or not timeout:
+        return found
+    async with stepping_aside(face, timeout):
+        alarm, pause = face.alarm(), POLL / 16
+        while not found and (left := deadline - time.monotonic()) > 0:
+            await alarm.wait(min(left, pause := min(pause * 2, POLL)))
+            await after_waiting(face)
+            found = await holds()
+    return found
 
 
 async def refuse_uncommitted(face: Face, ids: Sequence[str]) -> None:
@@ -154,6 +171,8 @@ async def _explain(store: Store, task_id: str, record: Record | None) -> str:
         return "It is in the outbox, from where a worker sends it."
     if record and record.state == "running":
         return f"It is running in {record.agent or 'a raw take'}, on attempt {record.attempt}."
+    if record and record.state == "delayed" and record.cause == "parked":
+        return "It is parked until a budget has room."
     header = await header_of(store, task_id)
     [opened] = await store.load([task_id], whole=False)
     view = await (await prepare(store.face)).directory.view(store, fresh=True)

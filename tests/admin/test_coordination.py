@@ -156,7 +156,6 @@ def test_an_open_join_shows_what_it_has_and_lacks(reader, viewer, run):
     until(lambda: panel(reader, "joins") == "")
 
 
-@pytest.mark.xfail(strict=True, reason="The join's Fail, whose reason is public, quotes its key")
 def test_the_key_of_a_join_that_timed_out_is_for_those_who_may_read_payloads(viewer, run):
     run(merger(within="10ms"))
     write(Summary(doc="secret"))

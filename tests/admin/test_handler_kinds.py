@@ -176,17 +176,14 @@ def test_an_entry_is_not_called_rejected_while_the_authorizer_is_undecided(reade
     assert "secret" not in own
 
 
-UNREADABLE = pytest.mark.xfail(strict=True, reason="The roster passes it on, and the directory sorts by it")
-
-
 @pytest.mark.parametrize(
     "change",
     [
         lambda profile: {"deck": profile["deck"]},
         lambda profile: profile | {"node": 7, "pid": "x"},
         lambda profile: profile | {"started": float("nan")},
-        pytest.param(lambda profile: profile | {"started": "today"}, marks=UNREADABLE),
-        pytest.param(lambda profile: [profile], marks=UNREADABLE),
+        lambda profile: profile | {"started": "today"},
+        lambda profile: [profile],
     ],
 )
 def test_a_malformed_profile_costs_only_its_own_row(reader, run, shared_redis, change):

@@ -77,7 +77,7 @@ def test_by_default_a_timeout_is_a_dead_letter_that_a_late_part_can_mend(run):
     run(cls)
     write(Summary(doc=1))
     [dead] = until(status.dead_letters)
-    assert dead["reason"] == "The join of '1' timed out, lacking names."
+    assert dead["reason"] == "The join timed out, lacking names."
     write(Names(doc="1"))
     assert fleet.task(dead["task"]).retry()
     assert until(lambda: cls.fired) == [("1", True, True, False, [])]

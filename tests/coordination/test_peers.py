@@ -228,7 +228,7 @@ def test_a_join_does_not_fire_with_a_part_whose_peer_was_revoked_meanwhile(visit
     until(lambda: cls.fired)
     revoke(other)
     fleet.space("work").write(Names(doc="1"))
-    assert "The join of '1' was rejected" in until(status.dead_letters)[0]["reason"]
+    assert "The join was rejected" in until(status.dead_letters)[0]["reason"]
     assert len(cls.fired) == 1
 
 

@@ -152,7 +152,8 @@ def test_a_proposer_opens_one_vote_for_each_key(run):
         Finding(finding_id="7"),
     ]:
         work.write(finding)
-    [decision] = until(lambda: heard.heard)
+    decision = fleet.votes.decision("fix:7", timeout=20)
+    assert until(lambda: heard.heard) == [decision]
     assert (decision.id, decision.question, decision.winner) == ("fix:7", "Fix 7?", "approve")
     assert decision.subject == {"finding_id": "7", "severity": "high"}
     work.write(Finding(finding_id="7"))

@@ -180,9 +180,7 @@ def test_a_join_that_times_out_is_a_dead_letter_by_default(fleet_test):
     write(Order(id="a"))
     fleet_test.drain(time_out=True)
 
-    assert [each["reason"] for each in status.dead_letters()] == [
-        "The join of 'a' timed out, lacking payment."
-    ]
+    assert [each["reason"] for each in status.dead_letters()] == ["The join timed out, lacking payment."]
 
 
 def chair(quorum):
@@ -252,7 +250,6 @@ def test_an_epoch_settles_once_with_every_contribution_and_again_after_more(flee
     assert means == [20, 30]
 
 
-@pytest.mark.xfail(strict=True, reason="hurry.lua wakes an epoch, but leaves its quiet time still to run")
 def test_an_epoch_that_was_drained_reads_as_settled(fleet_test):
     scales()
     write(Order(id="a", size=10), Order(id="b", size=30))

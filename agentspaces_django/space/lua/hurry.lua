@@ -11,6 +11,7 @@ for _, topic in ipairs(args.topics) do
       local waits_out = tonumber(call('ZSCORE', key.timers, id)) >= gathers.due
       if not waits_out or args.due and not gathers.rolling then
         if waits_out then gathers.due = now end
+        if gathers.quiet then gathers.due = now + gathers.rolling - gathers.quiet end
         reopen(id, record, 0)
         woken = woken + 1
       end
