@@ -8,10 +8,11 @@ from django.core.signals import setting_changed
 from django.db.models.signals import post_migrate
 from django.utils.module_loading import autodiscover_modules
 
-from . import conf, signals
+from . import conf, observing, signals
 from .checks import problems
 from .checks.deploy import risks
 from .exceptions import AwaitingApproval
+from .observing import logs
 
 
 class AgentSpacesConfig(AppConfig):
@@ -25,6 +26,8 @@ class AgentSpacesConfig(AppConfig):
         setting_changed.connect(_on_setting_changed)
         post_migrate.connect(_make_keys, sender=self)
         signals.chores_due.connect(_tend_usage)
+        logs.install()
+        observing.trace_if_enabled()
         autodiscover_modules("agents")
 
 
@@ -45,6 +48,7 @@ def _on_setting_changed(setting: str, **kwargs: Any) -> None:
         from .agents.registry import registry
 
         conf.reset()
+        observing.trace_if_enabled()
         registry.cache_clear()
         _forget_group()
 

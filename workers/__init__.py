@@ -7,11 +7,16 @@ from django.conf import settings as django_settings
 
 from agentspaces_django import bridge
 from agentspaces_django.conf import settings
+from agentspaces_django.observing import logs
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "fleetadmin.settings")
 
 app = Celery("workers")
 app.config_from_object(django_settings, namespace="CELERY")
 app.add_defaults(lambda: {"broker_url": settings().redis_url.replace("unix://", "redis+socket://", 1)})
+app.add_defaults(
+    {"worker_log_format": "[%(asctime)s: %(levelname)s/%(processName)s] %(fleet_label)s%(message)s"}
+)
+logs.install()
 app.autodiscover_tasks()
 bridge.install(app)

@@ -27,6 +27,7 @@ from .core import (
 )
 from .discovery import DiscoveryTools, Embedder
 from .mcp import Mcp
+from .observing import Health, Tracing
 from .readers import (
     class_with,
     from_environment,
@@ -86,6 +87,8 @@ class Settings:
     vector_store: VectorStore = section(VectorStore)
     mcp: Mcp = section(Mcp)
     bridge: Bridge = section(Bridge)
+    tracing: Tracing = section(Tracing)
+    health: Health = section(Health)
 
     @cached_property
     def all_spaces(self) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import DatabaseError
 
 from ...exceptions import FleetError
-from .. import keys, mcp, peers, rules, usage, work
+from .. import health, keys, mcp, peers, rules, usage, work
 from ..output import printable_lines
 
 
@@ -14,7 +14,7 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
-        for module in (work, keys, rules, peers, usage, mcp):
+        for module in (work, health, keys, rules, peers, usage, mcp):
             module.add_to(actions)
 
     def execute(self, *args: Any, **options: Any) -> Any:
