@@ -11,12 +11,17 @@ from agentspaces_django.observing import logs
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "fleetadmin.settings")
 
+
+def _defaults() -> dict[str, str]:
+    return {
+        "broker_url": settings().redis_url.replace("unix://", "redis+socket://", 1),
+        "worker_log_format": "[%(asctime)s: %(levelname)s/%(processName)s] %(fleet_label)s%(message)s",
+    }
+
+
+logs.install()  # Celery may log in that format before Django is set up.
 app = Celery("workers")
 app.config_from_object(django_settings, namespace="CELERY")
-app.add_defaults(lambda: {"broker_url": settings().redis_url.replace("unix://", "redis+socket://", 1)})
-app.add_defaults(
-    {"worker_log_format": "[%(asctime)s: %(levelname)s/%(processName)s] %(fleet_label)s%(message)s"}
-)
-logs.install()
+app.add_defaults(_defaults)
 app.autodiscover_tasks()
 bridge.install(app)

@@ -1,7 +1,7 @@
 """What the Celery task `agentspaces.call` does in the fleet."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from ..agents.returns import Encoded
 from ..exceptions import InvalidInput, TaskError
@@ -51,8 +51,8 @@ async def submit(
     """A message that Celery delivers twice arrives at the same task."""
     if encoded:  # An instance was checked by its class, whose JSON may be looser than its schema.
         found = await route(face, options["type"], options.get("space"), options.get("to"))
-        entry, said = Encoded(found.type, encoded[0].encode(), encoded[1]), sending.Options(**options)
-        draft = sending.draft(entry, found.space, said, owed=True)
+        entry = Encoded(found.type, encoded[0].encode(), encoded[1])
+        draft = sending.draft(entry, found.space, cast(sending.Options, options), owed=True)
     else:
         draft = await sending.task_draft(face, _input(previous, input, into), **options)
     if key is not None:

@@ -82,14 +82,14 @@ def _wait_for(survey: Survey, handler: HandlerStatus) -> float:
 
 
 def _handler_problems(store: Store, survey: Survey) -> Iterator[Problem]:
-    limits = settings().health
+    limits, handlers = settings().health, survey.handlers + survey.built_in
     busy = set(survey.running) | {(topic, agent) for topic, agent, _ in endings.lately(store, survey.time)}
     working = [
         each
-        for each in survey.handlers
+        for each in handlers
         if each.state == "live" and (survey.sampled or (each.lane.topic, each.lane.agent) in busy)
     ]
-    for handler in survey.handlers:
+    for handler in handlers:
         lane, age = handler.lane, _wait_for(survey, handler)
         waiting = f"Work has waited {age:,.0f} s for {lane.name}"
         if handler in working:
@@ -118,7 +118,7 @@ def _is_task(store: Store, entry_id: str) -> bool:
 
 def _orphan_problems(store: Store, survey: Survey) -> Iterator[Problem]:
     """Tasks that are in no handler's backlog."""
-    handlers = [each for each in survey.handlers if each.state != "retired"]
+    handlers = [each for each in survey.handlers + survey.built_in if each.state != "retired"]
     served = {queue for each in handlers for queue in each.lane.queues}
     sifting = {each.lane.topic for each in handlers if each.backlog.unsifted}
     overdue = block(store.link.call("overdue", {"age": round(settings().health.max_wait * 1000)}))
@@ -154,10 +154,10 @@ def check() -> Report:
     for look in (_confirmed_work_problems, _outbox_problems):
         try:
             found |= dict.fromkeys(look())
-        except DatabaseError as error:
-            found[Problem(Level.FAILING, "database", "", f"The database failed: {error}")] = None
-            break
-        except FleetError as error:
+        except (DatabaseError, FleetError) as error:
+            if isinstance(error, DatabaseError) or isinstance(error.__cause__, DatabaseError):
+                found[Problem(Level.FAILING, "database", "", f"The database failed: {error}")] = None
+                break
             name = "redis" if isinstance(error, RedisUnavailable) else "setup"
             found[Problem(Level.FAILING, name, "", str(error))] = None
     return Report(sorted(found, key=lambda each: -each.level))

@@ -12,6 +12,7 @@ from ..conf import settings
 from ..exceptions import RedisUnavailable
 from ..group import connect
 from ..space.faces import BLOCKING, block
+from ..space.listing import split_topic
 from ..usage.public import usage
 from . import endings, health
 
@@ -19,7 +20,7 @@ STATES = ("live", "paused", "not permitted", "draining", "down", "retired")
 OUTCOMES = ("done", "retried", "failed")
 TOKENS = ("input", "output", "cached", "reasoning")
 
-Values = Mapping[tuple[str, ...], float]
+Values = Mapping[Any, float]  # By a tuple of labels.
 
 
 def _family(kind: Any, name: str, summary: str, labels: str, values: Values) -> Metric:
@@ -40,14 +41,14 @@ def _counter(name: str, summary: str, values: Values, labels: str) -> Metric:
 
 
 def _place(topic: str) -> tuple[str, str]:
-    """Its space and type. A reaction's topic also names the reaction."""
-    space, _, type_name = topic.partition(">")[0].partition(":")
+    space, type_name, _ = split_topic(topic)
     return space, type_name
 
 
 def _of_handlers(survey: status.Survey) -> Iterator[Metric]:
     labels = "space type agent method"
-    handlers = {(*_place(h.lane.topic), h.lane.agent, h.lane.method): h for h in survey.handlers}
+    every = survey.handlers + survey.built_in
+    handlers = {(each.lane.space, each.lane.type, each.lane.agent, each.lane.method): each for each in every}
     waiting = {names: each.backlog.size for names, each in handlers.items()}
     yield _gauge("tasks_waiting", "Tasks that a handler could take now.", waiting, labels)
     unsifted = {names: each.backlog.unsifted for names, each in handlers.items()}
@@ -62,7 +63,7 @@ def _of_handlers(survey: status.Survey) -> Iterator[Metric]:
 
 def _of_tasks(survey: status.Survey) -> Iterator[Metric]:
     # A series that starts at 0 lets `increase` see its first event.
-    known = [(*_place(each.lane.topic), each.lane.agent) for each in survey.handlers]
+    known = [(h.lane.space, h.lane.type, h.lane.agent) for h in survey.handlers + survey.built_in]
     running = Counter[tuple[str, ...]](dict.fromkeys(known, 0))
     for (topic, agent), count in survey.running.items():
         running[*_place(topic), agent] += count

@@ -1,4 +1,5 @@
 import json
+import signal
 import threading
 from io import StringIO
 
@@ -10,6 +11,7 @@ from pydantic import BaseModel
 
 from agentspaces_django import agent, fleet, notify, reduce, take
 from agentspaces_django.observing import health
+from tests.project.agents import Number
 from tests.support import until
 
 URL = "/agentspaces/api/health/"
@@ -117,6 +119,18 @@ def test_a_backlog_that_someone_works_on_only_degrades(run):
     assert Client().get(URL).status_code == 200
     gate.set()
     fleet.gather(tasks, 20)
+
+
+@pytest.mark.slow
+def test_a_worker_that_looks_alive_but_is_frozen_is_noticed(celery):
+    worker = celery(agents=["squarer"])
+    worker.signal(signal.SIGSTOP)
+    task = fleet.submit(Number(value=2))
+    until(lambda: ("failing", "untaken") in found())
+
+    worker.signal(signal.SIGCONT)
+    task.result(30)
+    until(lambda: found() == [])
 
 
 def test_a_pause_only_degrades(run):

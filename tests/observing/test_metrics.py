@@ -44,7 +44,7 @@ def test_the_figures_are_those_of_the_fleet(run, monitor, model):
             fleet.chat("Hi", model=odd) if job.do == "chat" else gate.wait(30)
 
     run(Doer)
-    assert scrape(monitor)("tasks_total", outcome="failed") == 0
+    assert scrape(monitor)("tasks_total", outcome="failed", type="Job") == 0
     model.reply("One", "Two")
     fleet.gather(
         fleet.submit_many(Job(do=each) for each in ["chat", "chat", "fail"]), 20, return_exceptions=True
@@ -57,7 +57,7 @@ def test_the_figures_are_those_of_the_fleet(run, monitor, model):
     assert [value("tasks_total", outcome=each, **mine) for each in ("done", "failed")] == [2, 1]
     assert [value(each, **mine) for each in ("tasks_waiting", "tasks_running")] == [2, 1]
     assert value("oldest_waiting_seconds", **mine) > 0
-    assert value("handler_state", state="live") == value("processes", state="taking") == 1
+    assert value("handler_state", state="live", **mine) == value("processes", state="taking") == 1
     assert value("dead_letters") == value("redis_up") == 1
     assert value("model_calls_total", model=odd, agent="local/doer") == 2
     assert value("model_tokens_total", kind="input") == fleet.usage().input_tokens

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import httpx2
 import openai
 import pytest
 from django.db import transaction
@@ -12,11 +13,11 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from pydantic import BaseModel
 
 from agentspaces_django import Retry, agent, asset, current_take, fleet, notify, take
-from agentspaces_django.exceptions import ModelError
 from agentspaces_django.testing import Call, HttpError, Say
 from agentspaces_django.testing.processes import free_port
 from tests.project.agents import Question, notes
 from tests.serving.conftest import serve  # noqa: F401
+from tests.serving.parts import SERVED
 from tests.support import until
 
 SECRET = "swordfish"
@@ -180,6 +181,7 @@ def test_attempts_share_a_trace_and_a_replayed_call_has_no_span(spans, run, mode
     assert SECRET not in first.to_json()
 
 
+@SERVED
 def test_a_served_call_is_counted_once_under_its_caller(spans, serve, model):  # noqa: F811
     serve()
     model.reply("Hello")
@@ -198,7 +200,7 @@ def test_a_call_that_goes_wrong_says_how(spans, configure, model):
     model.reply(HttpError(400), Say("one two three four", break_after=2))
     with pytest.raises(openai.BadRequestError):
         fleet.openai().chat.completions.create(**ask)
-    with pytest.raises((openai.APIError, ModelError, Exception)):
+    with pytest.raises((openai.APIError, httpx2.TransportError)):
         list(fleet.openai().chat.completions.create(**ask, stream=True))
     configure(PROVIDERS={"default": {"BASE_URL": f"http://127.0.0.1:{free_port()}/v1"}})
     with pytest.raises(openai.APIConnectionError):
@@ -221,7 +223,7 @@ def test_nothing_is_recorded_when_it_is_off(spans, configure, run, model):
 def test_the_extras_are_not_imported_unless_they_are_used():
     code = "import django, sys; django.setup(); import agentspaces_django.fleet; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"opentelemetry", "prometheus_client"} & set(modules.split())
+    assert not {"agentspaces_django.observing.tracing", "prometheus_client"} & set(modules.split())
 
 
 @pytest.mark.slow
