@@ -7,6 +7,7 @@ from typing import Any, Literal, Unpack, get_args, overload
 from ..agents.declarations import SAME_SPACE, Declaration, HandlerOptions, Method, declare
 from ..agents.handlers import Handler, Site, default_space
 from ..exceptions import EntryRejected, InvalidInput, choices
+from ..models import Surface
 from ..space import names
 from ..space.entries import EntryType
 from ..space.envelope import Opened
@@ -15,6 +16,12 @@ from ..space.store import Draft, Store
 from .feeds import FeedLane, Item, Placement, Reaction
 
 Event = Literal["written", "taken", "completed", "expired", "reappeared"]
+
+
+def _is_under(prefix: str, name: str) -> bool:
+    """What outside clients open reaches only the handlers that ask for it."""
+    outside = f"{Surface.MCP}:"
+    return name.startswith(prefix) and name.startswith(outside) == prefix.startswith(outside)
 
 
 def _id_of(opened: Opened) -> str:
@@ -26,7 +33,7 @@ def _id_of(opened: Opened) -> str:
 
 @dataclass(frozen=True)
 class NotifyLane(FeedLane):
-    prefix: str = ""  # It wants only entries whose `id` starts so.
+    prefix: str | None = None  # It wants only entries whose `id` starts so.
 
     async def receive(self, store: Store, item: Item, opened: Opened) -> list[Draft | Placement]:
         header = opened.header
@@ -37,7 +44,7 @@ class NotifyLane(FeedLane):
         opened = await store.fill(opened)
         if not self.filter.matches_payload(opened.payload):
             return []
-        if self.prefix and not _id_of(opened).startswith(self.prefix):
+        if self.prefix is not None and not _is_under(self.prefix, _id_of(opened)):
             return []
         await self.screen(store, opened)
         return [self.delivery(store, f"{self.feeds[0]} {item.name}", opened)]

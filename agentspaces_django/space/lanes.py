@@ -21,6 +21,9 @@ logger = logging.getLogger(__name__)
 
 PAGE = 200
 
+# A page ends early once this many bytes of payloads are in memory.
+MOST_LOADED = 8 << 20
+
 # Raw takes may bring a new filter each time, so their cursors go soon. Losing one only means sifting again.
 RAW_CURSOR_MS = 600_000
 
@@ -215,10 +218,14 @@ class Lane:
         start = {"after": after} if detour else {"sifted": self.sifted}
         args = {"topic": self.topic, "limit": PAGE, "waiter": store.listener.process, **start}
         more, rows = await store.link.call("scan", args | {"bell": self.sift_bells[0]})
-        found, cursor = [], 0
-        for entry_id, position, _, envelope in rows:
+        found, cursor, loaded = [], 0, 0
+        for index, (entry_id, position, _, envelope) in enumerate(rows):
+            if loaded > MOST_LOADED:
+                more, rows = True, rows[:index]
+                break
             try:
-                found.append(await self._examine(store, entry_id.decode(), position, envelope))
+                found.append(each := await self._examine(store, entry_id.decode(), position, envelope))
+                loaded += len(each.opened.payload) if each.opened else 0
             except UnknownContentKey as error:
                 # The shared cursor stays before it, for a process that can tell whose it is.
                 if not detour:

@@ -119,6 +119,13 @@ def test_the_state_outlives_a_taker_a_changed_filter_and_the_retention(run, conf
     assert until(states) == {"a": [1, 2]}
 
 
+def test_elements_too_large_for_one_page_are_all_folded_in_order(run, monkeypatch):
+    monkeypatch.setattr("agentspaces_django.space.lanes.MOST_LOADED", 50)
+    tasks = sell("a", range(9), space="work")
+    run(till())
+    assert tasks[-1].result(20).amounts == list(range(9))
+
+
 def test_per_owner_keeps_a_state_for_each(run):
     run(till(per_owner=True))
     tasks = sell("a", [1], owner="7") + sell("a", [2], owner="8") + sell("a", [3], owner="7")

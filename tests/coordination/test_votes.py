@@ -163,6 +163,14 @@ def test_a_proposer_opens_one_vote_for_each_key(run):
     assert asked == ["skip", "7"]
 
 
+def test_an_outside_clients_vote_reaches_only_the_judges_that_ask_for_it(run):
+    run(judge("any", "approve"), judge("outward", "reject", "mcp:"))
+    fleet.votes.propose("mcp:v@7", "?", quorum=2)
+    fleet.votes.propose("v", "?", quorum=1)
+    assert fleet.votes.decision("v", timeout=20).ballots == {"local/any": "approve"}
+    assert [each.voter for each in until(lambda: fleet.votes.tally("mcp:v@7").ballots)] == ["local/outward"]
+
+
 def test_a_motion_is_committed_with_the_completion(run):
     @agent
     class Mover:
