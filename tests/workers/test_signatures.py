@@ -7,9 +7,14 @@ from datetime import datetime, timedelta
 import pytest
 from celery import _state, chord, group
 from pydantic import BaseModel
+from redis import Redis
 
 from agentspaces_django import Fail, Tagged, agent, bridge, current_take, fleet, take
+from agentspaces_django.bridge import sequels
+from agentspaces_django.conf import settings
 from agentspaces_django.exceptions import InvalidInput, TaskCancelled, TaskExpired, TaskFailed, TaskLost
+from agentspaces_django.space.envelope import Header
+from agentspaces_django.space.faces import BLOCKING, block
 from agentspaces_django.testing import RedisServer
 from agentspaces_django.testing.processes import Child
 from tests.project.agents import Hold, Number, notes
@@ -191,6 +196,22 @@ def test_a_message_that_is_delivered_twice_runs_one_task_and_carries_on_once(wor
     assert (bridge.signature(Number(value=2)) | echo.s()).delay().get(30)
     assert len(notes(log)) == 1
     assert [each.type for each in submitted(result).events()].count("started") == 1
+
+
+@pytest.mark.slow
+def test_housekeeping_sends_each_of_many_sequels_and_leaves_nothing(app, broker, helpers, monkeypatch):
+    monkeypatch.setattr(sequels, "LISTEN_FOR", 0)
+    ended, waiting = (fleet.submit_many([Number(value=1)] * count, space="results") for count in (250, 250))
+    for each in waiting + ended:
+        block(sequels.leave(BLOCKING, Header(each.id, "", "", {}), echo.s(1).set(task_id=each.id)))
+    helpers()
+
+    with Redis.from_url(broker.url) as sent, Redis.from_url(settings().redis_url) as kept:
+        for total, tasks in ((250, ended), (500, waiting)):
+            for each in tasks:
+                each.cancel()
+            until(lambda total=total: sent.llen("celery") == total, 60)
+        assert kept.keys(f"as:{{{settings().group}}}:sequels*") == []
 
 
 class Beat(Child):
