@@ -27,6 +27,11 @@ def memory(child: Child) -> float:
     )
 
 
+def resident(child: Child) -> float:
+    """In MiB. Shared pages count in full, so it does not move as other programs come and go."""
+    return _total(child, lambda each: each.memory_info().rss) / MIB
+
+
 def cpu_seconds(child: Child) -> float:
     return _total(child, lambda each: sum(each.cpu_times()[:2]))
 

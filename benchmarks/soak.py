@@ -129,8 +129,8 @@ def main() -> None:
 
             def sample() -> dict[str, float]:
                 return {
-                    "Worker, MiB": footprint.memory(worker),
-                    "Web, MiB": footprint.memory(server),
+                    "Worker, MiB": footprint.resident(worker),
+                    "Web, MiB": footprint.resident(server),
                     "Redis, MiB": redis.client.info("memory")["used_memory"] / footprint.MIB,
                     "Redis, keys": redis.client.dbsize(),
                 }

@@ -76,9 +76,11 @@ def queue(stage: Stage, options: Namespace) -> Section:
 
 def _wait(session: Session, count: int, text: str) -> dict[str, float]:
     with session.worker() as worker:
-        session.ask("batch", session.setup.kind, 5, text)
+        session.ask("batch", session.setup.kind, 1, text)
         with footprint.sampled(lambda: footprint.memory(worker)) as samples:
             figures = session.ask("batch", session.setup.kind, count, text)
+        # By now its threads and connections are made, and no sampling takes the CPU.
+        figures["wall"] = session.ask("batch", session.setup.kind, count, text)["wall"]
     return figures | {
         "memory": max(samples),
         "each": (max(samples) - samples[0]) * 1024 / figures["together"],

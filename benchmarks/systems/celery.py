@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from celery import Celery
-from celery.result import AsyncResult
 
 from benchmarks import work
 
-from . import PATIENCE, BaseClient
+from . import BATCH_POLL, PATIENCE, BaseClient
 
 app = Celery("plain", broker=os.environ["REDIS_URL"], backend=os.environ["REDIS_URL"])
 app.conf.update(
     task_acks_late=True,
     task_default_queue="plain",
+    result_backend_thread_safe=True,  # Or each greenlet makes a backend and a connection of its own.
     # The library's own pools refuse past 100 connections, and a gevent worker has more greenlets.
     redis_max_connections=2000,
     broker_transport_options={"max_connections": 2000},
@@ -33,7 +33,8 @@ class Client(BaseClient):
             return [send((number, text), producer=producer).id for number in numbers]
 
     async def results(self, handles: Sequence[str]) -> list[Any]:
-        return [AsyncResult(each, app=app).get(timeout=PATIENCE) for each in handles]
+        found = dict(app.backend.get_many(handles, timeout=PATIENCE, interval=BATCH_POLL))
+        return [found[each]["result"] for each in handles]
 
     async def call(self, kind: str, number: int, text: str) -> Any:
         return app.tasks[kind].delay(number, text).get(timeout=PATIENCE)

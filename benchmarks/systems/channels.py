@@ -15,7 +15,7 @@ from benchmarks import work
 from . import celery
 from .celery import app
 
-# The Pub/Sub layer is the faster of the two, and drops nothing when a reader falls behind.
+# Unlike the core layer, the Pub/Sub one drops nothing when a reader falls behind.
 _HOST = {"address": os.environ["REDIS_URL"], "socket_timeout": None, "max_connections": 2000}
 _LAYER = {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": {"hosts": [_HOST]}}
 settings.configure(CHANNEL_LAYERS={"default": _LAYER})
