@@ -6,15 +6,16 @@ from celery import Celery
 from django.conf import settings as django_settings
 
 from agentspaces_django import bridge
-from agentspaces_django.conf import settings
 from agentspaces_django.observing import logs
+
+from .broker import broker_defaults
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "fleetadmin.settings")
 
 
-def _defaults() -> dict[str, str]:
+def _defaults() -> dict[str, object]:
     return {
-        "broker_url": settings().redis_url.replace("unix://", "redis+socket://", 1),
+        **broker_defaults(),
         "worker_log_format": "[%(asctime)s: %(levelname)s/%(processName)s] %(fleet_label)s%(message)s",
     }
 
