@@ -1,4 +1,3 @@
-
 import pytest
 
 from agentspaces_django import agent, take

@@ -87,7 +87,7 @@ class Servers(ExitStack):
         return f"{form}://{LOGIN}{hosts}{path}?{urlencode(self.trust | options)}"
 
     def denials(self):
-        """What the ACL refused, but for the library's name, which Celery's client sends and can do without."""
+        """What the ACL refused, but for the library's name, which Celery can do without sending."""
         alive = [each for each in self.nodes if each.process.poll() is None]
         found = {entry["object"] for each in alive for entry in each.client.acl_log(100)}
         return found - {"client|setinfo"}
