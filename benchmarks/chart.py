@@ -11,7 +11,7 @@ PANELS = [
     ("queue", "drain", "Drain, tasks/s (more is better)"),
     ("queue", "p50", "Round trip p50, ms (less is better)"),
     ("queue", "submit_many", "Submit many, tasks/s (more is better)"),
-    ("waits", "wall", "Tasks that each wait 1 s: wall, s (less is better)"),
+    ("waits", "wall", "Waits of 1 s: wall, s (less is better)"),
     ("agent", "loops", "Durable agent loops/s (more is better)"),
     ("tokens", "tokens", "Tokens/s to a WebSocket (more is better)"),
 ]
