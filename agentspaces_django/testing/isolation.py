@@ -12,6 +12,7 @@ from django.core.signals import setting_changed
 from django.dispatch import Signal
 
 from ..agents import declarations
+from ..conf import reset as forget_settings
 from ..group import reset
 from ..llm.calls import ModelCall
 from ..serving.wire import PATHS
@@ -55,6 +56,7 @@ def isolated(redis_url: str, base_url: str | None, overrides: Any) -> Iterator[N
                 scripted = {"BASE_URL": base_url, "API_KEY": None}
                 conf["PROVIDERS"] = {name: {**each, **scripted} for name, each in providers.items()}
             django_settings.AGENTSPACES = conf  # This lands in the override that is being made.
+            forget_settings()  # An earlier receiver may have read the project's own.
 
     with receiving(setting_changed, pin):
         overrides.AGENTSPACES = {**getattr(django_settings, "AGENTSPACES", {}), "AGENTS": None}
