@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 
 import pytest
+from asgiref.sync import async_to_sync
 from redis.exceptions import ConnectionError, ResponseError
 
 from agentspaces_django import fleet
@@ -167,10 +168,11 @@ def test_a_submit_that_no_replica_has_is_refused_and_so_is_its_repeat(servers, c
     until(lambda: online(primary))
     replica.signal(signal.SIGSTOP)
 
-    for _ in range(2):
-        configure()  # New connections have written nothing that WAIT could wait for.
+    # The repeat finds its task, so its connection has no write of its own for WAIT to wait for.
+    primary.client.set(f"as:{{{servers.group}}}:chore:memory", "")  # Nor a note that there is room.
+    for submit in (fleet.submit, async_to_sync(fleet.asubmit)):
         with pytest.raises(NotReplicated, match="only 0 of the 1 replicas"):
-            fleet.submit(Parcel(number=0), key="once")
+            submit(Parcel(number=0), key="once")
     for way, text in ((awaiting, ""), (directly, "x" * 100_000)):
         with pytest.raises(NotReplicated):
             way(Parcel(number=1, text=text))
