@@ -4,6 +4,8 @@ READY := .venv/.installed
 
 # Another project's settings must not stand in for the site's or the tests'.
 unexport DJANGO_SETTINGS_MODULE
+# Tests start hundreds of processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo example serve test test-slow lint bench chaos
 

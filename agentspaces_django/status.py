@@ -134,8 +134,9 @@ def _described(directory: Directory, workers: list[tuple[dict[str, Any], str]]) 
 def processes(node_id: str | None = None) -> list[dict[str, Any]]:
     """The live worker processes: all, or those of one Celery worker."""
     store, directory = block(connect(BLOCKING)), block(prepare(BLOCKING)).directory
-    block(directory.view(store, fresh=True))
-    found = _described(directory, _workers(block(roster(store))))
+    workers = _workers(block(roster(store)))
+    block(directory.view(store, fresh=True))  # Second, so that it has the cards of all of them.
+    found = _described(directory, workers)
     return [each for each in found if node_id in (None, each["node_id"])]
 
 

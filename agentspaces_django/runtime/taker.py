@@ -10,6 +10,7 @@ from ..agents.handlers import Handler
 from ..agents.registry import Agent
 from ..conf import settings
 from ..exceptions import EntryRejected, RedisUnavailable, Undecided
+from ..space import takes
 from ..space.batcher import MOST_ITEMS
 from ..space.envelope import new_id
 from ..space.faces import AWAITING
@@ -159,7 +160,7 @@ class Taker:
             and link.has_spare()
             and not (self.slots.waiting or self._restricted)
         )
-        self._lingering = spare and started < self._warm_until
+        lingers = self._lingering = spare and started < self._warm_until
         self._work_waits, self.claiming, more, self._warm_until = False, True, True, 0.0
         self.slots.reserve(count)
         try:
@@ -174,7 +175,7 @@ class Taker:
                 sift=False,
                 run=self._runs.followers if self._runs else 0,
                 mailbox=self._mailbox if spare else None,
-                linger=self._lingering,
+                linger=lingers,
             )
             self._lingering, more = False, more or unsifted
             if self._mailbox and spare and claims and not more:  # The bell will ring only in its mailbox.
@@ -182,7 +183,10 @@ class Taker:
                     0 if self._work_waits else time.monotonic() + LINGER,
                     True,
                 )
-            await self._begin(claims, started)
+            if lingers and claims and not await self.stand():  # It was paused or drained meanwhile.
+                await takes.release(self._store, [Release(each, "return") for each in claims], persist=True)
+            else:
+                await self._begin(claims, started)
         except Exception as error:
             if not isinstance(error, RedisUnavailable):
                 logger.exception("%s could not take work; trying again", handler.lane.name)

@@ -64,7 +64,7 @@ class Worker:
     def join(self) -> None:
         """Waits for the drain to end."""
         try:
-            self._ended.result(max(self._deadline - time.monotonic(), 0) + PATIENCE + TIMEOUT)
+            self._ended.result(max(self._deadline - time.monotonic(), 0) + 2 * PATIENCE + TIMEOUT)
         except TimeoutError:
             logger.warning("The fleet did not stop in time; other workers will take over its tasks")
 
@@ -104,6 +104,7 @@ class Worker:
         obeying.cancel()
         group.presence.describe(draining=True, stopping=True)
         await self._finish(ledger, takers)
+        await _stop_claiming(takers)
         serving.cancel()
         watcher.stop()
         ledger.abandon()
@@ -168,6 +169,14 @@ class Worker:
 
 def _intake_while_draining(takers: list[Taker]) -> str:
     return "children" if any(taker.slots.waiting for taker in takers) else "none"
+
+
+async def _stop_claiming(takers: list[Taker]) -> None:
+    """A claim that is still on its way could land after the process has left, and take work for no one."""
+    _set_intake(takers, "none")
+    deadline = time.monotonic() + PATIENCE
+    while any(taker.claiming for taker in takers) and time.monotonic() < deadline:
+        await asyncio.sleep(0.002)
 
 
 def _set_intake(takers: list[Taker], intake: str) -> None:

@@ -95,10 +95,8 @@ def test_a_provider_that_breaks_off_is_an_error(client, model):
 
 
 @pytest.fixture
-def interrupted(serve, run, model, monkeypatch):
+def interrupted(serve, run, model):
     """A stream that has given its first word, and whose server then made way for another."""
-    # A claim that lingers at Redis outlives drain(0) and takes the request again.
-    monkeypatch.setattr("agentspaces_django.runtime.taker.LINGER", 0)
 
     def interrupted(then, **stream):
         worker = serve(client={"STREAM": stream})

@@ -63,7 +63,7 @@ class Host:
         while more:
             token = secrets.token_hex(4)
             terms = {"count": 100, "lease": 10**8, "attempts": self.attempts, "token": token}
-            more, claims = self.call("claim", holder=self.process, **lane, **terms)
+            more, claims = self.call("claim", holder=self.process, bell="topic:work:Job", **lane, **terms)
             self.running |= {row[0].decode(): (token, self.now) for row in claims}
 
     def die(self):

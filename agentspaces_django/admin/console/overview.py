@@ -135,10 +135,10 @@ def agents(reading: Reading) -> Context:
         )
 
     def matters(handler: HandlerStatus) -> bool:
-        """Every worker runs the clerk, whether or not the project has a use for it."""
+        """Every worker runs some agents, whether or not the project has a use for them."""
         key = handler.lane.topic, handler.lane.agent
         used = handler.lane.topic in reading.survey.topics or key in reading.activity
-        return used or handler.card.name != CLERK or handler.state == "not permitted"
+        return used or handler.card.name not in (CLERK, "celery") or handler.state == "not permitted"
 
     every = reading.survey.handlers + list(filter(matters, reading.survey.built_in))
     shown = sorted(every, key=lambda each: (each.state == "retired", -each.backlog.size))[:MOST_ROWS]
