@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import secrets
@@ -27,6 +28,9 @@ logger = logging.getLogger(__name__)
 # Tells pool processes, forked or spawned, that their parent runs the fleet.
 _NODE_ID = "AGENTSPACES_NODE_ID"
 
+# How many objects may be made between two collections.
+YOUNG_OBJECTS = 20_000
+
 _worker: Worker | None = None
 
 
@@ -45,12 +49,21 @@ def _remember_queues(instance: Any, options: Any, **kwargs: Any) -> None:
     ]
 
 
+def _calm_the_collector() -> None:
+    """With thousands of tasks in flight, Python would spend half its time searching them for garbage."""
+    gc.freeze()
+    young, *older = gc.get_threshold()
+    if 0 < young < YOUNG_OBJECTS:
+        gc.set_threshold(YOUNG_OBJECTS, *older)
+
+
 def _start(node: str, node_id: str) -> None:
     global _worker
     from ..runtime.worker import Worker
     from ..tools.agents import announce_changes
 
     if _worker is None:
+        _calm_the_collector()
         _worker = Worker(node, node_id, on_ready=announce_changes)
         _worker.start()
 

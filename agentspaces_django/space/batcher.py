@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 Reply = TypeVar("Reply")
 
 # These bound how long one script holds Redis.
-MOST_ITEMS = 200
+MOST_ITEMS = 96
 MOST_BYTES = 1 << 20
 
 

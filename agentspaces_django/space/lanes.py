@@ -19,7 +19,7 @@ from .store import Store
 
 logger = logging.getLogger(__name__)
 
-PAGE = 200
+PAGE = 128
 
 # A page ends early once this many bytes of payloads are in memory.
 MOST_LOADED = 8 << 20

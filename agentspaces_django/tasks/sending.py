@@ -211,7 +211,8 @@ async def _is_repeat(face: Face, made: Draft) -> bool:
             digest = record.digest if record else None
     if digest not in (None, made.digest):
         raise _conflict(entry_id)
-    return digest is not None
+    # An entry that only the primary has may yet be lost. Sending it again waits for the replicas.
+    return digest is not None and bool(row or not settings().replication.acks)
 
 
 async def submit(face: Face, entries: Iterable[object], options: Options) -> list[str]:

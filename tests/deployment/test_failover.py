@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import pytest
 from asgiref.sync import async_to_sync
+from django.db import transaction
 from redis.exceptions import ConnectionError, ResponseError
 
 from agentspaces_django import fleet
@@ -177,7 +178,9 @@ def test_a_submit_that_no_replica_has_is_refused_and_so_is_its_repeat(servers, c
         with pytest.raises(NotReplicated):
             way(Parcel(number=1, text=text))
     kept = through_the_outbox(Parcel(number=2))
-    assert outbox.count() == 1
+    with transaction.atomic():
+        fleet.submit(Parcel(number=0), key="once")
+    assert outbox.count() == 2
 
     replica.signal(signal.SIGCONT)
     configure(REPLICATION={"ACKS": 1, "TIMEOUT": 3})

@@ -62,7 +62,7 @@ local function start(id, record, follows)
   hand_over(id, record, follows)
 end
 
-local run = math.min(args.run or 0, math.floor(200 / math.max(math.min(#waiting, args.count), 1)) - 1)
+local run = math.min(args.run or 0, math.floor(96 / math.max(math.min(#waiting, args.count), 1)) - 1)
 local function start_followers(line)
   for _, id in ipairs(call('ZRANGE', key.line .. line, 1, run)) do
     local record = load(id)
