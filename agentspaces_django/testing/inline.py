@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 from unittest.mock import patch
 
 from asgiref.sync import async_to_sync, sync_to_async
@@ -30,7 +30,7 @@ from ..runtime import transactions
 from ..runtime.attempt import Attempt, result_space_of
 from ..runtime.reporter import Reporter
 from ..runtime.slots import Slots
-from ..runtime.take import Take
+from ..runtime.take import Take, current_take
 from ..space import takes
 from ..space.faces import AWAITING, BLOCKING, Alarm, Face, block
 from ..space.hub import hub, on_hub
@@ -48,6 +48,12 @@ IDLE_INTERVAL = 0.05
 
 class Crash(BaseException):
     """Unwinds a handler whose process is supposed to have died."""
+
+
+def _kill(take: Take) -> NoReturn:
+    take.over = "crashed"  # Whatever its `finally` blocks ask of the fleet is refused.
+    hub().soon(take.end, take.over)
+    raise Crash
 
 
 class _Run:
@@ -88,10 +94,15 @@ class FleetTest:
         counts = {"model": after_model_calls, "tool": after_tools, "step": after_steps}
         if not any(counts.values()) or not all(type(each) is int and each >= 0 for each in counts.values()):
             raise InvalidInput(
-                "Say when to crash, with a count from 1: after_model_calls=, after_tools= or after_steps=."
+                "Say when to crash, with a count from 1: after_model_calls=, after_tools= or after_steps=. "
+                "To crash in the middle of a tool or step, call crash_now() there."
             )
         self._crash = counts
         self._recorded.clear()
+
+    def crash_now(self) -> NoReturn:
+        """Kills the running handler where it stands. Call it from a mock, in the middle of a tool or step."""
+        _kill(current_take())
 
     def join(self) -> None:
         """Makes the declared agents live. It is repeated when settings or declarations have changed."""
@@ -139,9 +150,7 @@ class FleetTest:
         self._recorded[kind] += 1
         if self._recorded[kind] == self._crash.get(kind):
             self._crash = {}
-            take.over = "crashed"  # Whatever its `finally` blocks ask of the fleet is refused.
-            hub().soon(take.end, take.over)
-            raise Crash
+            _kill(take)
 
     def _on_failed(self, take: Take, error: BaseException, **kwargs: Any) -> None:
         self.errors.append(error)

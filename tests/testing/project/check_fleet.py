@@ -239,6 +239,23 @@ def test_steps_inside_atomic_count_once_it_commits(fleet_test, kind, steps):
     assert (ran, notes()) == (["a", "b", "c", "c"], ["a", "b", "c"])
 
 
+@either_database
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_tool_that_is_cut_off_runs_again_with_its_key(fleet_test, kind, is_async):
+    keys = []
+
+    def pay() -> str:
+        keys.append(current_take().idempotency_key)
+        return "Paid" if keys[1:] else fleet_test.crash_now()
+
+    chatting(is_async, tools=[pay])
+    fleet_test.model.reply(Call("pay", {}), "Done")
+    task = fleet.submit(Errand())
+
+    assert (fleet_test.drain(), task.result(0), fleet_test.errors) == (2, "Done", [])
+    assert (keys, tool_results(fleet_test.model)) == ([keys[0]] * 2, ["Paid"])
+
+
 @pytest.mark.parametrize("counts", [{}, {"after_steps": -1}, {"after_tools": "1"}], ids=str)
 def test_a_crash_needs_a_count(fleet_test, counts):
     with pytest.raises(InvalidInput):
