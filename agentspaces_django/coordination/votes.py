@@ -122,7 +122,8 @@ async def decision(face: Face, vote_id: str, timeout: Duration | None) -> Decisi
 
     # A `@propose` may be about to open it. With no end to the wait, a mistyped id would never show.
     if not await waiting.poll_until(face, exists, limit if limit < math.inf else 0):
-        raise _unknown(vote_id)
+        advice = "" if limit < math.inf else " To wait for it to be proposed, give a timeout."
+        raise InvalidInput(f"{_unknown(vote_id)}{advice}")
     try:
         answer = (await waiting.wait_for(face, [entry_id], max(deadline - time.monotonic(), 0)))[entry_id]
     except TaskTimeout:

@@ -97,6 +97,13 @@ def test_a_vote_that_runs_out_of_time_fires_without_a_winner(run):
         fleet.votes.cast("v", "approve")
 
 
+def test_an_endless_wait_for_an_unknown_vote_says_how_to_wait_for_it():
+    with pytest.raises(InvalidInput, match=r"no vote 'v'.*give a timeout"):
+        fleet.votes.decision("v")
+    with pytest.raises(InvalidInput, match=r"no vote 'v'.*too long ago\.$"):
+        fleet.votes.decision("v", timeout=0)
+
+
 def test_ballots_are_refused_clearly():
     fleet.votes.propose("v", "Which?", ["red", "green"], quorum=2)
     with pytest.raises(InvalidInput, match="There is no vote 'w'"):
