@@ -47,6 +47,13 @@ def encode_value(value: object, what: str) -> bytes:
     return check_size(payload, what)
 
 
+def describe_hint(error: Exception) -> str:
+    """For a class that it does not know, pydantic advises `arbitrary_types_allowed`, which cannot help."""
+    fault, unknown, _ = str(getattr(error, "message", error)).partition(" Set `arbitrary_types_allowed")
+    advice = " Use JSON data or a pydantic model, and for a database row its primary key."
+    return fault + advice if unknown else fault
+
+
 def _uses(schema: object, keyword: str) -> bool:
     if isinstance(schema, dict):
         return schema.get(keyword) is True or any(_uses(each, keyword) for each in schema.values())
@@ -76,7 +83,7 @@ class EntryType:
             self._adapter: TypeAdapter[Any] = TypeAdapter(cls)
             self.schema = self._adapter.json_schema(by_alias=False)
         except PydanticUserError as error:
-            raise InvalidInput(f"{self.name} cannot be stored as JSON: {error.message}") from None
+            raise InvalidInput(f"{self.name} cannot be stored as JSON: {describe_hint(error)}") from None
         self._has_sets = _uses(self.schema, "uniqueItems")
         if _uses(self.schema, "writeOnly"):
             raise InvalidInput(
@@ -122,6 +129,7 @@ def entry_type(cls: type) -> EntryType:
     if not is_entry_class(cls):
         raise InvalidInput(
             f"An entry is a pydantic model or a dataclass, and {getattr(cls, '__name__', cls)!s} is neither."
+            + (" Put the row's primary key in one." if hasattr(cls, "_meta") else "")
         )
     described = EntryType(cls)
     _known.setdefault(described.name, described)

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from ..exceptions import Fail, InvalidInput, ToolError
 from ..journal.identity import Identity
 from ..runtime.invoking import invoke
-from ..space.entries import describe, encode_value
+from ..space.entries import describe, describe_hint, encode_value
 from ..space.faces import Face
 from ..space.filters import Schema
 from .tool import LEGAL_NAME, Tool
@@ -66,7 +66,9 @@ class Signature:
             except TypeError:  # A hint that cannot be hashed.
                 self.model, self.schema = _arguments.__wrapped__(said)
         except (NameError, PydanticUserError) as error:
-            raise InvalidInput(f"The parameters of {whose} cannot be given as JSON: {error}") from None
+            raise InvalidInput(
+                f"The parameters of {whose} cannot be given as JSON: {describe_hint(error)}"
+            ) from None
 
     def bind(self, arguments: bytes) -> tuple[list[Any], dict[str, Any]]:
         """The positional and keyword arguments in this JSON. Raises pydantic's ValidationError."""
