@@ -1,3 +1,3 @@
-"""Five small fleets. `python -m examples NAME` runs one."""
+"""Six small fleets. `python -m examples NAME` runs one."""
 
-NAMES = ("judges", "auction", "ensemble", "reviewer", "documents")
+NAMES = ("judges", "auction", "ensemble", "reviewer", "documents", "support_desk")
