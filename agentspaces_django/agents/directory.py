@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 
 from ..conf import settings
 from ..exceptions import EntryRejected
-from ..space.batcher import Batcher
+from ..space.batcher import Batcher, batches
 from ..space.envelope import Header
 from ..space.presence import roster
 from ..space.store import Draft, Store, placement
@@ -62,7 +62,10 @@ async def publish(store: Store, cards: list[Card]) -> str:
     if sealed.blob:
         await store.stash(sealed)
     lanes = [(lane.topic, lane.name, lane.sifted, lane.feeds) for card in cards for lane in card.lanes]
-    await store.link.call("join", {"deck": placement(draft, sealed), "lanes": lanes, "keep": store.keep})
+    # The cards go last: whoever sees them counts on the reactions' cursors.
+    for batch in batches(lanes):
+        await store.link.call("join", {"lanes": batch, "keep": store.keep})
+    await store.link.call("join", {"deck": placement(draft, sealed), "lanes": [], "keep": store.keep})
     return draft.header.id
 
 

@@ -7,12 +7,14 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from hashlib import blake2b
+from hmac import compare_digest
 from typing import NamedTuple, Protocol
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from nacl.bindings import crypto_sign, crypto_sign_seed_keypair
 from nacl.exceptions import CryptoError
-from nacl.signing import SigningKey, VerifyKey
+from nacl.signing import VerifyKey
 
 from ..exceptions import EntryRejected
 
@@ -20,6 +22,8 @@ from ..exceptions import EntryRejected
 FRESH_FOR = 1.0
 
 WRITE, TAKE, VOTE = "space-write", "space-take", "vote"
+
+_SIGNATURE_SIZE = 64
 
 
 class UnknownSigner(EntryRejected):
@@ -79,14 +83,19 @@ def _signer_id(public_key: bytes) -> bytes:
 class _Keys:
     def __init__(self, group: str, trust: Trust) -> None:
         self.trust = trust
-        self.signing = SigningKey(trust.seed)
-        self.signer = _signer_id(bytes(self.signing.verify_key))
+        public, self.signing = crypto_sign_seed_keypair(trust.seed)
+        self.signer = _signer_id(public)
+        self._witness = derive(trust.seed, "witness")
         self.peers = {_signer_id(key): (name, VerifyKey(key)) for key, name in trust.signers.items()}
         self.refused = {_signer_id(key): reason for key, reason in trust.refused.items()}
         content = [derive(each, f"content:{group}") for each in trust.content_keys]
         self.content = {derive(each, "id", 4): each for each in content}
         self.current = next(iter(self.content.items()))
         self.digest = derive(trust.digest_key, f"digest:{group}")
+
+    def witness(self, message: bytes, signature: bytes) -> bytes:
+        """Only a holder of the signing key can make this, so to another holder it is as good as verifying."""
+        return blake2b(signature + message, key=self._witness, digest_size=16).digest()
 
 
 class Keyring:
@@ -138,9 +147,10 @@ class Keyring:
         return state.hexdigest()
 
     def sign(self, message: bytes) -> tuple[bytes, bytes]:
-        """The id of the key, and the signature."""
+        """The id of the key, and the signature with its witness."""
         keys = self._keys
-        return keys.signer, keys.signing.sign(message).signature
+        signature = crypto_sign(message, keys.signing)[:_SIGNATURE_SIZE]
+        return keys.signer, signature + keys.witness(message, signature)
 
     def verify(self, signer: bytes, message: bytes, signature: bytes) -> str:
         """The name of the peer that signed `message`."""
@@ -150,7 +160,9 @@ class Keyring:
                 keys.refused.get(signer, "it is signed by a key that belongs to no known peer")
             )
         name, key = keys.peers[signer]
-        _verify(key, message, signature)
+        signature, witness = signature[:_SIGNATURE_SIZE], signature[_SIGNATURE_SIZE:]
+        if signer != keys.signer or not compare_digest(witness, keys.witness(message, signature)):
+            _verify(key, message, signature)
         return name
 
     # Each place has its own key. That binds a ciphertext to it, and keeps every key far below the number

@@ -3,7 +3,9 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
@@ -62,13 +64,19 @@ class Link(ABC):
         persist: bool = False,
         resent: bool = False,
         acked: bool = False,
+        meanwhile: Callable[[], None] | None = None,
     ) -> Any:
         """Runs a script with named arguments. With `persist`, it waits for Redis however long it takes.
 
-        With `acked`, it also waits for the replicas that the settings ask for.
+        With `acked`, it also waits for the replicas that the settings ask for. `meanwhile`, which must not
+        raise, may be called while Redis works.
         """
         source, sha = script(name)
-        send = self._send_acked if acked and self.acks.replicas else self._send
+        send: Callable[..., Awaitable[Any]] = (
+            partial(self._send, meanwhile=meanwhile) if meanwhile else self._send
+        )
+        if acked and self.acks.replicas:
+            send = self._send_acked
         packed, again, pause, started = _packed(args), b"1" if resent else b"0", 0.0, time.monotonic()
         while True:
             try:
@@ -101,7 +109,7 @@ class Link(ABC):
         return reply
 
     @abstractmethod
-    async def _send(self, *command: str | bytes) -> Any: ...
+    async def _send(self, *command: str | bytes, meanwhile: Callable[[], None] | None = None) -> Any: ...
 
     @abstractmethod
     async def _send_apart(self, *commands: Command) -> list[Any]:
@@ -129,14 +137,14 @@ class BlockingLink(Link):
             return msgpack.unpackb(found[1], raw=True)[0][1]
         return None
 
-    async def _send(self, *command: str | bytes) -> Any:
-        return self._exchange(pack_command(command), 1)
+    async def _send(self, *command: str | bytes, meanwhile: Callable[[], None] | None = None) -> Any:
+        return self._exchange(pack_command(command), 1, meanwhile)
 
     async def _send_apart(self, *commands: Command) -> list[Any]:
         replies: list[Any] = self._exchange(b"".join(map(pack_command, commands)), len(commands))
         return replies
 
-    def _exchange(self, packed: bytes, count: int) -> Any:
+    def _exchange(self, packed: bytes, count: int, meanwhile: Callable[[], None] | None = None) -> Any:
         """The reply to one command, or a list of the replies to several."""
         try:
             self._free.get(timeout=TIMEOUT)
@@ -149,6 +157,8 @@ class BlockingLink(Link):
             except IndexError:
                 connection = self.address.connection()
             connection.send_packed_command([packed], check_health=False)
+            if meanwhile:
+                meanwhile()
             if count == 1:
                 return connection.read_response()
             return [connection.read_response() for _ in range(count)]
@@ -212,12 +222,14 @@ class AwaitingLink(Link):
         await asyncio.sleep(latest - time.monotonic())
         return await self.call(name, args, persist=True, resent=True)
 
-    async def _send(self, *command: str | bytes) -> Any:
+    async def _send(self, *command: str | bytes, meanwhile: Callable[[], None] | None = None) -> Any:
         reply = asyncio.get_running_loop().create_future()
         if on_hub():
             self._submit(pack_command(command), reply)
         else:
             hub().soon(self._submit, pack_command(command), reply)
+        if meanwhile:
+            meanwhile()
         return await reply
 
     async def _send_apart(self, *commands: Command) -> list[Any]:

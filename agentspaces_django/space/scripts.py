@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 _LUA = Path(__file__).parent / "lua"
 _INCLUDE = re.compile(r"^--@include (\w+)$", re.MULTILINE)
+_KEY = re.compile(r"^  (\w+) = prefix \.\. .*$", re.MULTILINE)
 
 
 class Script(NamedTuple):
@@ -32,4 +33,7 @@ def script(name: str) -> Script:
     source = _expand(
         f"#!lua flags=allow-oom\n--@include prelude\nreturn finish((function()\n{body}end)())", set()
     )
+    # Redis would build every key's name on every call.
+    used = set(re.findall(r"\bkey\.(\w+)", source))
+    source = _KEY.sub(lambda line: line[0] if line[1] in used else "", source)
     return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest())

@@ -1,7 +1,9 @@
 """A group's entries in Redis, as seen through one face."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -86,7 +88,7 @@ class Store:
         self.journals = Journals(link, keyring)
         # For each filter, how far this process has sifted past an entry that it cannot read, and until when.
         self.detours: dict[str, tuple[int, float]] = {}
-        self._writes = Batcher(self._write)
+        self._writes = Batcher(self._write_all)
         self._watches: Batcher[str, Record | None] = Batcher(self._watch)
 
     async def greet(self) -> None:
@@ -111,21 +113,39 @@ class Store:
 
     async def write(self, drafts: list[Draft]) -> Sequence[str]:
         """Writes entries. Each reply is one of those listed in lua/write.lua."""
-        if len(drafts) == 1 and not self.face.blocking:
-            return [await self._writes.add(drafts[0])]
-        return await self._write(drafts)
+        if len(drafts) > 1:
+            return await self._write_all(drafts)
+        if self.face.blocking:
+            return await self.write_sealed(drafts, self.seal(drafts))
+        return [await self._writes.add(each) for each in drafts]
 
-    async def _write(self, drafts: list[Draft]) -> list[str]:
-        replies = []
-        for batch in batches(drafts, weight):
-            replies += await self.write_sealed(batch, self.seal(batch))
-        return replies
+    async def _write_all(self, drafts: list[Draft]) -> list[str]:
+        return [reply async for replies in self.write_batches(drafts) for reply in replies]
+
+    async def write_batches(self, drafts: list[Draft]) -> AsyncGenerator[list[str], None]:
+        """Gives the replies to each batch. The next is sealed meanwhile, and sent when asked for."""
+        waiting, ahead = deque(batches(drafts, weight)), list[list[Sealed]]()
+
+        def seal_ahead() -> None:
+            if waiting and not ahead:
+                with suppress(Exception):  # It is raised in its turn.
+                    ahead.append(self.seal(waiting[0]))
+
+        while waiting:
+            batch = waiting.popleft()
+            sealed = ahead.pop() if ahead else self.seal(batch)
+            yield await self.write_sealed(batch, sealed, meanwhile=seal_ahead if waiting else None)
 
     def seal(self, drafts: Sequence[Draft]) -> list[Sealed]:
         return seal(self.keyring, [(draft.header, draft.payload) for draft in drafts])
 
     async def write_sealed(
-        self, drafts: Sequence[Draft], sealed: Sequence[Sealed], *, cancelled: bool = False
+        self,
+        drafts: Sequence[Draft],
+        sealed: Sequence[Sealed],
+        *,
+        cancelled: bool = False,
+        meanwhile: Callable[[], None] | None = None,
     ) -> list[str]:
         entries, replies = [], {}
         for index, (draft, each) in enumerate(zip(drafts, sealed, strict=True)):
@@ -139,7 +159,7 @@ class Store:
             "cancelled": cancelled,
             "keep": self.keep,
         }
-        written = iter(await self.link.call("write", args, acked=True))
+        written = iter(await self.link.call("write", args, acked=True, meanwhile=meanwhile))
         return [replies.get(index) or next(written).decode() for index in range(len(drafts))]
 
     def full(self) -> SpaceFull:

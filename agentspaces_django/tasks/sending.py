@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Any, TypedDict, Unpack
 from uuid import UUID
 
@@ -26,12 +26,11 @@ from ..exceptions import (
 from ..group import connect, prepare
 from ..runtime import outbox, transactions
 from ..runtime.take import running
-from ..space.batcher import batches
 from ..space.envelope import Header, new_id
 from ..space.faces import Face
 from ..space.filters import Tags, entry_tags
 from ..space.keyring import Keyring
-from ..space.store import Draft, Store, give_up, weight
+from ..space.store import Draft, Store, give_up
 from .routing import route
 
 _OWNER = re.compile(r"[^\0\ud800-\udfff]{1,255}")
@@ -96,13 +95,18 @@ def draft(encoded: Encoded, space: str, options: Options, *, owed: bool) -> Draf
     return made
 
 
-async def task_draft(face: Face, entry: object, **options: Unpack[Options]) -> Draft:
+def _check_options(options: Options) -> None:
     for name in options.keys() - Options.__optional_keys__:
         raise TypeError(f"There is no option {name!r}. {choices(name, Options.__optional_keys__)}")
-    space, to, key = options.get("space"), options.get("to"), options.get("key")
     for name in ("space", "to", "type"):
         if not isinstance(options.get(name), str | None) or options.get(name) == "":
             raise InvalidInput(f"{name}={options.get(name)!r} must be a name, as text.")
+
+
+async def task_draft(face: Face, entry: object, **options: Unpack[Options]) -> Draft:
+    if options:
+        _check_options(options)
+    space, to, key = options.get("space"), options.get("to"), options.get("key")
     if isinstance(entry, Mapping):
         if not (to or options.get("type")):
             raise InvalidInput(
@@ -166,27 +170,43 @@ async def send_now(face: Face, drafts: list[Draft]) -> Sequence[str]:
     store = await connect(face)
     await _check_grants(store, drafts)
     replies: list[str] = []
-    for batch in batches(drafts, weight):
-        try:
-            replies += (latest := await store.write(batch))
-            for made, reply in zip(batch, latest, strict=True):
-                if reply == "full":
-                    raise store.full()
-                if reply == "conflict":
-                    raise _conflict(made.header.id)
-                if reply == "quota":
-                    raise over_quota(made)
-                if reply in ("lost", "cancelled"):
-                    raise lease_lost(made.header.parent or "", reply)
-        except NotSent as error:
-            sent = zip(drafts, replies, strict=False)
-            error.sent = [made.header.id for made, reply in sent if reply in ("new", "exists")]
-            sent_ids = set(error.sent)
-            give_up(made for made in drafts if made.header.id not in sent_ids)
-            if error.sent:
-                error.add_note(f"{len(error.sent)} of {len(drafts)} were sent; `.sent` has their ids.")
-            raise
+
+    def heed(latest: Sequence[str]) -> None:
+        start = len(replies)
+        replies.extend(latest)
+        for index, reply in enumerate(latest, start):
+            if reply != "new" and (error := _refusal(store, drafts[index], reply)):
+                raise error
+
+    try:
+        if len(drafts) == 1:
+            heed(await store.write(drafts))
+        else:
+            async with aclosing(store.write_batches(drafts)) as written:
+                async for latest in written:
+                    heed(latest)
+    except NotSent as error:
+        sent = zip(drafts, replies, strict=False)
+        error.sent = [made.header.id for made, reply in sent if reply in ("new", "exists")]
+        sent_ids = set(error.sent)
+        give_up(made for made in drafts if made.header.id not in sent_ids)
+        if error.sent:
+            error.add_note(f"{len(error.sent)} of {len(drafts)} were sent; `.sent` has their ids.")
+        raise
     return replies
+
+
+def _refusal(store: Store, made: Draft, reply: str) -> Exception | None:
+    match reply:
+        case "full":
+            return store.full()
+        case "conflict":
+            return _conflict(made.header.id)
+        case "quota":
+            return over_quota(made)
+        case "lost" | "cancelled":
+            return lease_lost(made.header.parent or "", reply)
+    return None
 
 
 async def send(face: Face, drafts: list[Draft]) -> Sequence[str]:

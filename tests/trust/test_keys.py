@@ -84,3 +84,13 @@ def test_a_peer_name_that_has_another_key_is_refused(configure):
     with pytest.raises(Misconfigured, match="another key"):
         load_keyring()
     peer.delete()
+
+
+@pytest.mark.parametrize("forge", [lambda sig: bytes(64) + sig[64:], lambda sig: sig[:63], lambda sig: b""])
+def test_a_peers_own_witness_vouches_only_for_its_own_signature_of_that_message(forge):
+    keyring = load_keyring()
+    signer, signature = keyring.sign(b"said")
+    assert keyring.verify(signer, b"said", signature) == keyring.verify(signer, b"said", signature[:64]) == "local"
+    for message, forged in [(b"other", signature), (b"said", forge(signature))]:
+        with pytest.raises(EntryRejected, match="not valid"):
+            keyring.verify(signer, message, forged)

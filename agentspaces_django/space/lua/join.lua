@@ -1,11 +1,13 @@
 -- Publishes a deployment's agent cards, and marks its lanes as running.
--- Args: deck (a sealed entry), lanes ({topic, lane, sifted queue or '', feeds}, ...), keep
+-- Args: deck (a sealed entry, if any), lanes ({topic, lane, sifted queue or '', feeds}, ...), keep
 --@include queues
--- Cards outlive their lanes, so that a handler which has stopped collecting work can be shown.
-local remembered = args.keep.lanes * 4
-shelve(args.deck, int(remembered))
-call('ZADD', key.decks, int(now), args.deck.id)
-call('ZREMRANGEBYSCORE', key.decks, '-inf', int(now - remembered))
+if args.deck then
+  -- Cards outlive their lanes, so that a handler which has stopped collecting work can be shown.
+  local remembered = args.keep.lanes * 4
+  shelve(args.deck, int(remembered))
+  call('ZADD', key.decks, int(now), args.deck.id)
+  call('ZREMRANGEBYSCORE', key.decks, '-inf', int(now - remembered))
+end
 for _, lane in ipairs(args.lanes) do
   call('ZADD', key.lanes .. lane[1], int(now), lane[2] .. ' ' .. lane[3])
   call('ZREMRANGEBYSCORE', key.lanes .. lane[1], '-inf', int(now - args.keep.lanes))

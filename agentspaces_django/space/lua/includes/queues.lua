@@ -93,7 +93,7 @@ local function place(entry)
   call('SET', key.envelope .. id, entry.envelope)
   pin(entry.blob)
   call('ZADD', key.log .. topic, int(record.position), id)
-  note_topic(topic)
+  note_topic(topic, true)
   if gathers then
     gathers.have, gathers.count, gathers.due, gathers.asleep = {}, 0, now + gathers.within, true
     record.state = 'delayed'

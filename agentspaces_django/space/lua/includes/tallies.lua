@@ -14,13 +14,13 @@ local function note_ending(id)
 end
 
 -- An entry has joined or left this topic's log.
-local function note_topic(topic)
-  topics[topic] = true
+local function note_topic(topic, joined)
+  topics[topic] = joined or false
 end
 
 table.insert(at_end, function()
-  for topic in pairs(topics) do
-    call(call('EXISTS', key.log .. topic) == 1 and 'SADD' or 'SREM', key.topics, topic)
+  for topic, joined in pairs(topics) do
+    call((joined or call('EXISTS', key.log .. topic) == 1) and 'SADD' or 'SREM', key.topics, topic)
   end
   if next(counts) then
     local name = key.tallies .. int(math.floor(now / PERIOD))
