@@ -5,7 +5,7 @@ from django.core.management import call_command
 from django.db import transaction
 
 from agentspaces_django import fleet, group
-from agentspaces_django.exceptions import Misconfigured
+from agentspaces_django.exceptions import EntryRejected, Misconfigured
 from agentspaces_django.models import Peer, Secret, Wrapping
 from agentspaces_django.trust.keys import load_keyring
 from tests.project.agents import Number
@@ -90,7 +90,11 @@ def test_a_peer_name_that_has_another_key_is_refused(configure):
 def test_a_peers_own_witness_vouches_only_for_its_own_signature_of_that_message(forge):
     keyring = load_keyring()
     signer, signature = keyring.sign(b"said")
-    assert keyring.verify(signer, b"said", signature) == keyring.verify(signer, b"said", signature[:64]) == "local"
+    assert (
+        keyring.verify(signer, b"said", signature)
+        == keyring.verify(signer, b"said", signature[:64])
+        == "local"
+    )
     for message, forged in [(b"other", signature), (b"said", forge(signature))]:
         with pytest.raises(EntryRejected, match="not valid"):
             keyring.verify(signer, message, forged)
