@@ -2,17 +2,20 @@
 
 import json
 import re
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 _METERED = ("/completions", "/responses", "/responses/compact", "/embeddings")
-_OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 
 # No count is believed beyond this, so that sums fit the database's integers.
 MOST_TOKENS = 10**9
 
-# An image costs by its pixels, not by its bytes.
-_MEDIA = re.compile(rb'(?:;base64,|"data": ?")[A-Za-z0-9+/=\\]{256,}')
+# An image costs by its pixels, not by its bytes. One that is pasted into a prompt is text, and cannot match,
+# as quotes there are escaped.
+_MEDIA = re.compile(
+    rb'"(?:url|image_url|data|file_data)": ?"(?:data:[^",]{0,200};base64,)?[A-Za-z0-9+/=\\]{256,}'
+)
 _BYTES_FOR_MEDIA = 6000
 
 
@@ -28,6 +31,13 @@ def count(value: object) -> int:
     return 0
 
 
+def _asked(value: object) -> int:
+    """Servers that are built on pydantic take a number as text, too."""
+    with suppress(ValueError):
+        return count(float(value) if isinstance(value, str) else value)
+    return 0
+
+
 class Request:
     def __init__(self, path: str, body: bytes) -> None:
         self.body = body
@@ -39,12 +49,16 @@ class Request:
             parsed = None
         said: dict[str, Any] = parsed if isinstance(parsed, dict) else {}
         self.model = str(said.get("model") or "")
-        self.choices = count(said.get("n")) or 1
-        self.output_limit = max(count(said.get(name)) for name in _OUTPUT_LIMITS)
+        self.choices = _asked(said.get("n")) or 1
+        # Providers ignore a limit that belongs to the other API. llama.cpp's own overrides OpenAI's.
+        chats = self.path.endswith("/completions")
+        names = ("max_completion_tokens", "max_tokens", "n_predict") if chats else ("max_output_tokens",)
+        limits = [_asked(said[name]) for name in names if said.get(name) is not None]
+        self.output_limit = max(limits) if limits and all(limits) else 0
         options = said.get("stream_options")
         self._options = options if isinstance(options, dict) else {}
         self._has_options = "stream_options" in said
-        streams = bool(said.get("stream")) and self.path.endswith("/completions")
+        streams = bool(said.get("stream")) and chats
         self.streams_without_usage = streams and not self._options.get("include_usage")
 
     @cached_property

@@ -80,6 +80,19 @@ def test_calls_with_no_output_limit_take_the_last_of_a_budget_one_at_a_time(mode
     assert [type(each) for each in errors if each] == [BudgetExceeded] * 7
 
 
+@pytest.mark.parametrize("served", [False, True])
+@pytest.mark.live_model
+def test_twenty_racing_calls_with_no_limit_overrun_by_less_than_one_reply(served, serve, model):
+    budget(22_000)
+    if served:
+        serve()
+    model.script = lambda request: time.sleep(0.02) or costing(10, 4000)
+    with ThreadPoolExecutor(20) as pool:
+        errors = [each.exception() for each in [pool.submit(ask) for _ in range(20)]]
+    assert [type(each) for each in errors if each] == [BudgetExceeded] * 14
+    assert fleet.usage().total_tokens == 6 * 4010
+
+
 def test_a_new_budget_counts_what_its_period_has_already_used(tend):
     spend(60)
     tend()

@@ -160,3 +160,25 @@ def test_a_running_total_from_a_cut_stream_is_marked_as_an_estimate():
 def test_an_image_is_not_estimated_by_its_bytes():
     body = json.dumps({"messages": [{"image_url": {"url": "data:image/png;base64," + "QUJD" * 10**6}}]})
     assert 1000 < Request("/chat/completions", body.encode()).generous_input < 3000
+
+
+def test_an_image_that_is_pasted_into_a_prompt_counts_as_the_text_that_it_is():
+    page = json.dumps({"url": "data:image/png;base64," + "QUJD" * 10**5})
+    body = json.dumps({"messages": [{"role": "user", "content": page}]})
+    assert Request("/chat/completions", body.encode()).generous_input > 10**5
+
+
+@pytest.mark.parametrize(
+    ("path", "said", "reserved"),
+    [
+        ("/chat/completions", {"max_tokens": 5, "max_completion_tokens": None}, 5),
+        ("/chat/completions", {"max_tokens": "9000", "n": "3"}, 27000),
+        ("/chat/completions", {"max_output_tokens": 1}, 4096),
+        ("/chat/completions", {"max_tokens": 1, "n_predict": 9000}, 9000),
+        ("/chat/completions", {"max_tokens": 1, "n_predict": -1}, 4096),
+        ("/responses", {"max_tokens": 1}, 4096),
+        ("/responses", {"max_output_tokens": 20}, 20),
+    ],
+)
+def test_only_a_limit_that_the_provider_would_obey_shrinks_a_reservation(path, said, reserved):
+    assert Request(path, json.dumps(said).encode()).output(4096) == reserved
