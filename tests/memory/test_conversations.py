@@ -175,7 +175,7 @@ def test_a_turn_renews_the_ttl_and_nothing_outlives_it(memory, keys, shared_redi
     memory(TTL="200ms")
     fleet.chat("a", conversation="d")
     fleet.conversation("never").erase()
-    until(lambda: set(keys()) <= before)
+    until(lambda: set(keys()) <= {*before, *keys("usage"), *keys("settled:*")})  # The calls' usage is kept.
     assert stored("d") == []
 
 
