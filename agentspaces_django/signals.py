@@ -19,5 +19,8 @@ take_completed = Signal()
 take_failed = Signal()
 take_lost = Signal()
 
+# Sends `url` before a model server calls a provider. The pytest plugin's guard receives it.
+provider_chosen = Signal()
+
 # For the fleet's own features. Every worker process sends it, with `group`, about every 2 s.
 chores_due = Signal()

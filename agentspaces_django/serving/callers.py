@@ -1,13 +1,14 @@
-"""Cancels the calls of callers that have died, so that no one pays for an answer that no one reads."""
+"""Stops the calls of callers that have died, so that no one pays for an answer that no one reads."""
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 from ..exceptions import RedisUnavailable
 from ..space.hub import hub
 from ..space.store import Store
+from .wire import LATE, Refusal
 
 # A caller is dead when two looks in a row find no subscription.
 INTERVAL = 0.3
@@ -18,19 +19,29 @@ DOUBT = 2.0
 
 class Callers:
     def __init__(self) -> None:
-        self.waiting: dict[str, str] = {}  # The process of each request.
+        self.waiting: dict[asyncio.Timeout, str] = {}  # What stops each call, and its caller's process.
         self._watching = False
 
-    @contextmanager
-    def watching(self, store: Store, request_id: str, process: str) -> Iterator[None]:
-        self.waiting[request_id] = process
+    @asynccontextmanager
+    async def watching(self, store: Store, process: str) -> AsyncIterator[None]:
+        """It answers rather than cancels, so that a caller that was only cut off sends its request again."""
+        stop = asyncio.timeout(None)
+        try:
+            async with stop:
+                self._add(store, stop, process)
+                yield
+        except TimeoutError:
+            if stop.expired():
+                raise Refusal(502, "caller_gone", "The caller seemed to have died.", note=LATE) from None
+            raise
+        finally:
+            self.waiting.pop(stop, None)
+
+    def _add(self, store: Store, stop: asyncio.Timeout, process: str) -> None:
+        self.waiting[stop] = process
         if not self._watching:
             self._watching = True
-            hub().spawn(self._watch(store))
-        try:
-            yield
-        finally:
-            self.waiting.pop(request_id, None)
+            hub().soon(hub().spawn, self._watch(store))
 
     async def _watch(self, store: Store) -> None:
         missing: set[str] = set()
@@ -40,8 +51,9 @@ class Callers:
                 before, missing = missing, set()
                 with suppress(RedisUnavailable):
                     missing = await self._missing(store)
-                    dead = [each for each, process in self.waiting.items() if process in before & missing]
-                    await asyncio.gather(*map(store.cancel, dead))
+                for stop, process in list(self.waiting.items()):
+                    if process in before and process in missing and not stop.expired():
+                        stop.reschedule(0)
         finally:
             self._watching = False
 

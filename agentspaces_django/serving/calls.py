@@ -13,7 +13,7 @@ from ..space.faces import LONGEST_WAIT, Face
 from ..space.payloads import dump, parse
 from ..space.store import Store
 from .deltas import text_of
-from .offers import Offer, is_expected, offers_of, unserved, view_of
+from .offers import Offer, is_expected, offers_of, own_offers, unserved, view_of
 from .policies import Break
 from .sent import Broken, Sent
 from .wire import CHAT, ELSEWHERE, Piece, Refusal, Request
@@ -52,7 +52,8 @@ class Call:
         self._given: list[bytes] = []
         self._first: Piece | None = None
         self._breaks = 0
-        self._patient = self._hung_up = False
+        self._take = running.get()
+        self._patient = self._hung_up = self._draining = False
 
     def hang_up(self) -> None:
         """Makes `next` raise HungUp. Safe from any thread."""
@@ -73,7 +74,7 @@ class Call:
             raise
         if piece.last:
             self.close()
-        if self._first and not piece.streamed:  # A restart was refused, and it is too late for a status.
+        if self._first and not piece.streamed:  # A restart was refused, say, and it is too late for a status.
             error = parse(piece.data).get("error") or {"message": "The restarted reply is not a stream."}
             said = Refusal(piece.status, None, error["message"], details=error).event()
             return self._first._replace(data=said, last=True, note=piece.note)
@@ -91,7 +92,9 @@ class Call:
                 offers = await self._offers(store, deadline)
                 if isinstance(offers, Piece):
                     return offers
-                self._sent = Sent(store, self._alarm, self._request, offers)
+                self._sent = Sent(
+                    store, self._alarm, self._request, offers, self._take if self._draining else None
+                )
                 await self._sent.write(self._timeout)
             try:
                 piece = await self._sent.poll(left)
@@ -99,6 +102,8 @@ class Call:
                 if piece := self._recover(broken):
                     return piece
                 continue
+            if self._hung_up:
+                raise HungUp
             if piece is None:
                 await prepare(self._face)  # The rules may have changed meanwhile.
             elif piece.note == ELSEWHERE:
@@ -115,14 +120,17 @@ class Call:
     async def _offers(self, store: Store, deadline: float) -> list[Offer] | Piece:
         """The servers to ask, or else the error to give."""
         model, fresh = self._request.model, self._patient
-        if not (self._patient or running.get()):
+        if not (self._patient or self._take):
             deadline = min(deadline, time.monotonic() + RESTART_PATIENCE)
         while not self._hung_up:
             view = await view_of(store, fresh=fresh)
             live = await offers_of(store, view.live, model)
+            self._draining = bool(self._take and fresh and not live)
+            if self._draining:
+                live = await own_offers(store, view, model)
             if untried := [each for each in live if each.server not in self._failed]:
                 return untried
-            if self._failed:  # What a provider said tells more than that a router declined.
+            if self._failed and fresh:  # What a provider said tells more than that a router declined.
                 return min(self._failed.values(), key=lambda piece: b'"declined"' in piece.data)
             if fresh:
                 if time.monotonic() >= deadline or not await is_expected(store, view, model):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..agents.cards import Card
 from ..agents.directory import Cards, View
+from ..agents.registry import registry
 from ..conf import settings
 from ..exceptions import Undecided, choices
 from ..group import connect, prepare
@@ -61,6 +62,12 @@ async def is_expected(store: Store, view: View, model: str) -> bool:
 async def offers_of(store: Store, cards: Cards, model: str) -> list[Offer]:
     offering = [offer for offer in _offers(cards) if matches(model, offer.models)]
     return [offer for offer in offering if not await _objection(store, offer, model)]
+
+
+async def own_offers(store: Store, view: View, model: str) -> list[Offer]:
+    """That of this process's own server, which is not live while its worker drains."""
+    own = {f"{settings().peer}/{each.name}" for each in registry().built_in}
+    return [offer for offer in await offers_of(store, view.known, model) if offer.server in own]
 
 
 async def served(store: Store, shown: Callable[[str], bool] | None = None) -> list[str]:

@@ -4,15 +4,16 @@ import asyncio
 import atexit
 import json
 import os
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import cache
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
-from ..space.hub import hub, inherited
+from ..space.hub import hub, inherited, on_hub
 from .catalog import Upstream
 from .wire import Refusal, Request
 
@@ -25,13 +26,20 @@ _PASSED_BACK = ("x-request-id", "retry-after", "retry-after-ms", "x-should-retry
 _sessions: list[aiohttp.ClientSession] = []
 
 
-def _session() -> aiohttp.ClientSession:
-    if not _sessions:
-        import httpx2
+def _new_session() -> aiohttp.ClientSession:
+    import httpx2
 
-        connector = aiohttp.TCPConnector(limit=0, ssl=httpx2.create_ssl_context())
-        _sessions.append(aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()))
-    return _sessions[0]
+    connector = aiohttp.TCPConnector(limit=0, ssl=httpx2.create_ssl_context())
+    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+
+
+def session() -> AbstractAsyncContextManager[aiohttp.ClientSession]:
+    """Under `fleet_test`, each request runs on an event loop of its own, which a session must not outlive."""
+    if not on_hub():
+        return _new_session()
+    if not _sessions:
+        _sessions.append(_new_session())
+    return nullcontext(_sessions[0])
 
 
 @cache
@@ -42,14 +50,16 @@ def _route(base_url: str, path: str) -> tuple[URL, str | None]:
     return URL(parts._replace(path=parts.path.rstrip("/") + path).geturl()), proxy
 
 
-async def post(upstream: Upstream, request: Request, body: bytes) -> aiohttp.ClientResponse:
+async def post(
+    client: aiohttp.ClientSession, upstream: Upstream, request: Request, body: bytes
+) -> aiohttp.ClientResponse:
     url, proxy = _route(upstream.base_url, request.path)
     headers = CIMultiDict(request.headers)
     headers["content-type"] = "application/json"
     if upstream.api_key:
         headers["authorization"] = f"Bearer {upstream.api_key}"
     headers.update(upstream.headers)
-    return await _session().post(
+    return await client.post(
         url.extend_query(request.query) if request.query else url,
         data=body,
         headers=headers,
@@ -85,8 +95,9 @@ def without_keys(upstream: Upstream, refusal: Refusal) -> Refusal:
     if refusal.status == 401:
         message = f"The provider {upstream.provider!r} refused the model server's key."
         error = {"type": "authentication_error", "code": "invalid_api_key", "message": message}
-    text = json.dumps(error)
-    for secret in (upstream.api_key, urlsplit(upstream.base_url).password, *upstream.headers.values()):
+    text, url = json.dumps(error), urlsplit(upstream.base_url)
+    in_query = [value for name, value in parse_qsl(url.query) if "version" not in name]
+    for secret in (upstream.api_key, url.password, *in_query, *upstream.headers.values()):
         if secret and len(secret) >= 8:  # Local servers are given words such as `none`.
             text = text.replace(json.dumps(secret)[1:-1], "[key]")
     error = json.loads(text)

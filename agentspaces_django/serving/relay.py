@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from aiohttp import ClientResponse
 
+from .. import signals
 from ..conf import extension, settings
 from ..exceptions import BudgetExceeded, Misconfigured
 from ..runtime.lease import Hold
@@ -71,12 +72,16 @@ class Relay:
         request, body = self._request, self._request.body
         if upstream.model:
             body = dump(parse(body) | {"model": upstream.model})
+        signals.provider_chosen.send(Relay, url=upstream.base_url)
         meter = Meter(upstream.provider, request.path, body, self._who)
         # Every wait here has a timeout of its own.
         with Hold(self._take.lease, float("inf")):
             await meter.reserve(AWAITING)
             try:
-                async with await providers.post(upstream, request, meter.body_to_send()) as response:
+                async with (
+                    providers.session() as client,
+                    await providers.post(client, upstream, request, meter.body_to_send()) as response,
+                ):
                     if (
                         self._stream
                         and response.status == 200

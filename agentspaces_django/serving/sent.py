@@ -13,6 +13,7 @@ from .. import spans
 from ..conf import settings
 from ..exceptions import EntryRejected, RedisUnavailable
 from ..group import prepare
+from ..runtime.take import Take
 from ..space.batcher import Batcher
 from ..space.envelope import Header, Opened, new_id
 from ..space.faces import Alarm
@@ -22,7 +23,7 @@ from ..tasks.sending import send_now
 from ..usage.records import Attribution
 from . import media
 from .offers import Offer, offers_of, view_of
-from .wire import ANSWER, CHUNK, LATE, REQUEST, SERVE, Piece, Request
+from .wire import ANSWER, CHUNK, LATE, REQUEST, SERVE, Piece, Refusal, Request
 
 # A caller that has heard nothing for this long looks for itself. A server is dead if two looks say so.
 LOOK_INTERVAL = 0.5
@@ -49,8 +50,14 @@ def _looks(store: Store) -> Batcher[tuple[str, int], Any]:
 
 
 class Sent:
-    def __init__(self, store: Store, alarm: Alarm, request: Request, offers: list[Offer]) -> None:
-        """The bidders among `offers` compete for it. If there are none, it goes to any one."""
+    def __init__(
+        self, store: Store, alarm: Alarm, request: Request, offers: list[Offer], waiter: Take | None = None
+    ) -> None:
+        """The bidders among `offers` compete for it. If there are none, it goes to any one.
+
+        `waiter` is given when the server is the draining worker that runs this take.
+        """
+        self._waiter = waiter
         self.id = new_id()
         self.server = ""  # Who has answered.
         self._store, self._alarm, self._request = store, alarm, request
@@ -60,7 +67,7 @@ class Sent:
         self._number = 0
         self._run = ""
         self._looked_at = time.monotonic()
-        self._stale = self._written = self._over = False
+        self._stale = self._written = self._taken = self._over = False
         self._dead_since: float | None = None
         self._awaiting: Store | None = None
 
@@ -87,12 +94,14 @@ class Sent:
             agent=who.agent.partition("/")[2],
             trace=spans.tracer.context(REQUEST),
             keep=offer.keep,
+            # It stands among child tasks, which a draining worker still takes. Not owed, it joins no tree.
+            terms={"parent": who.task} if who.task else None,
         )
         awaiting = (await prepare(store.face)).awaiting
         store.listener.on(f"end:{self.id}", self._hear_end)
         store.listener.on(f"chunk:{self.id}", self._hear_chunk)
         self._awaiting = awaiting  # Last, as another thread may close it from now on.
-        await send_now(store.face, [Draft(header, payload, owed=True, awaited=True)])
+        await send_now(store.face, [Draft(header, payload, owed=False, awaited=True)])
         self._written = True
 
     def close(self) -> None:
@@ -130,12 +139,20 @@ class Sent:
             if not piece and (self._stale or due <= 0):
                 piece = await self._look()
             elif not piece:
-                await self._alarm.wait(min(timeout, due))
+                await self._wait(min(timeout, due))
         except EntryRejected as error:
             raise Broken(f"its answer was rejected, as {error}") from None
         if piece:
-            self._over, self._looked_at = piece.last, time.monotonic()
+            self._taken, self._over, self._looked_at = True, piece.last, time.monotonic()
         return piece
+
+    async def _wait(self, timeout: float) -> None:
+        """A draining worker takes requests only while one of its handlers is known to wait."""
+        if self._waiter and not self._taken:
+            async with self._waiter.waiting(self._store.face, timeout):
+                await self._alarm.wait(timeout)
+        else:
+            await self._alarm.wait(timeout)
 
     async def _heard(self) -> Piece | None:
         while self._chunks and self._chunks[0][0] <= self._number:
@@ -164,11 +181,14 @@ class Sent:
             await self._alarm.wait(LOOK_INTERVAL)
             return None
         state, dead, chunk, answer = row[0].decode(), row[1], row[2], row[3]
+        self._taken = state == "running"
         if chunk:
             self._stale = True
             return await self._chunk(chunk)
         if answer and not (piece := await self._answered(*answer)).streamed:
             return piece
+        if state == "cancelled":
+            return Refusal(499, "cancelled", "The model request was cancelled.").piece()
         if behind or state not in OPEN_STATES:
             raise Broken("a part of its reply was lost" if behind or answer else f"it is {state or 'lost'}")
         self._dead_since = (self._dead_since or self._looked_at) if dead else None
@@ -176,7 +196,7 @@ class Sent:
             raise Broken("its server died")
         if state != "running" and self._number:
             raise Broken("its server stopped")
-        if state != "running" and not await self._has_taker():
+        if state != "running" and not (self._waiter or await self._has_taker()):
             raise Broken("its server has gone", begun=False)
         return None
 

@@ -109,9 +109,8 @@ class _Serving(Handler):
         return Completion(take.claim, [Draft(header, payload)])
 
     async def _reply(self, store: Store, take: Take, payload: bytes) -> Piece:
-        opened = await store.open(
-            take.id, take.claim.envelope, whole=False
-        )  # A take does not say who signed.
+        # A take does not say who signed.
+        opened = await store.open(take.id, take.claim.envelope, whole=False)
         header, tags = take.header, take.header.tags
         if not matches(tags["model"], self.models) or _bid(opened) is None:
             message = f"Every server of model {tags['model']!r} declined the request."
@@ -124,7 +123,7 @@ class _Serving(Handler):
         request.query = tags.get("query", "")
         agent = opened.writer if header.agent else ""
         who = Attribution(opened.peer, agent, header.owner or "", tags.get("tree", ""), tags.get("task", ""))
-        with _callers.watching(store, take.id, tags["process"]):
+        async with _callers.watching(store, tags["process"]):
             return await Relay(store, take, request, bool(said.get("stream")), who).run()
 
 

@@ -17,7 +17,7 @@ SERVE = "model-serve"
 
 # What an answer may say of itself, besides its status.
 ELSEWHERE = "elsewhere"  # Another server might do better.
-LATE = "late"  # An earlier holder of the request began the stream.
+LATE = "late"  # An earlier holder began the stream, or this one gave the caller up. It may send again.
 BUDGET = "budget"
 
 # They describe the caller's connection or credentials, and so are not for the provider.
@@ -136,6 +136,9 @@ def read_request(method: str, path: str, body: bytes) -> tuple[Request, dict[str
         raise Refusal(400, "invalid_model", "`model` must name a model.", details={"param": "model"})
     if not isinstance(said.get("stream"), bool | None):
         raise Refusal(400, "invalid_type", "`stream` must be true or false.", details={"param": "stream"})
+    if path == RESPONSES and said.get("background"):
+        message = "`background` is not served: the response could be neither fetched, stopped nor counted."
+        raise Refusal(400, "unsupported_parameter", message, details={"param": "background"})
     return Request(path, model, body), said
 
 

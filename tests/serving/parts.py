@@ -11,7 +11,7 @@ from agentspaces_django.serving.policies import Restart
 from agentspaces_django.space.faces import BLOCKING, block
 from agentspaces_django.testing import Say
 
-# The plugin's guard cannot know that the fleet's provider is the scripted one.
+# Without it, the plugin's guard would make each call a direct one.
 SERVED = pytest.mark.live_model
 
 KEY = "sk-only-on-the-server"

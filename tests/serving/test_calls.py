@@ -322,3 +322,17 @@ def test_only_the_caller_waits_out_a_429(serve, model):
         with pytest.raises(TaskFailed, match=reason):
             fleet.call(Question(), timeout=20)
     assert len(model.requests) == 4
+
+
+def test_a_response_that_would_run_on_uncounted_is_refused(client, model):
+    with pytest.raises(openai.BadRequestError, match="background"):
+        client.responses.create(model="scripted", input="Tides?", background=True)
+    assert not model.requests
+
+
+def test_a_key_in_the_providers_url_is_kept_out_of_errors(serve, model):
+    serve(providers={"default": {"BASE_URL": f"{model.base_url}?key={KEY}"}})
+    model.reply(Raw({"error": {"message": f"No route for ?key={KEY}"}}))
+    with pytest.raises(openai.APIStatusError, match="No route") as caught:
+        ask(fleet.openai(max_retries=0))
+    assert KEY not in caught.value.response.text

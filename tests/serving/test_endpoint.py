@@ -146,7 +146,7 @@ def test_leaving_before_the_reply_stops_the_provider(outsider, model):
 
 
 @only_bare
-def test_a_stream_that_loses_its_server_ends_with_an_error(outsider, model):
+def test_a_stream_that_an_operator_cancels_ends_with_an_error(outsider, model):
     model.reply(ENDLESS)
     stream = outsider.chat.completions.create(**HELLO, stream=True)
     first_word(stream)
@@ -154,7 +154,7 @@ def test_a_stream_that_loses_its_server_ends_with_an_error(outsider, model):
 
     with pytest.raises(openai.APIError) as caught:
         list(stream)
-    assert caught.value.code == "stream_restarted"
+    assert caught.value.code == "cancelled"
 
 
 @only_bare
