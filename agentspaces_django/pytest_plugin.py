@@ -8,6 +8,7 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -37,24 +38,41 @@ def _database_is_blocked() -> bool:
 def _guarded(item: pytest.Item) -> Generator[None, Any, Any]:
     if "django" not in sys.modules:
         return (yield)
-    from .signals import model_call_started
+    from .signals import model_call_started, provider_chosen
 
     refused: list[str] = []
+    live = item.get_closest_marker("live_model")
 
-    def guard(call: Any, **kwargs: Any) -> None:
-        call.metered = not _database_is_blocked()
-        if not item.get_closest_marker("live_model") and not _is_loopback(call.request.url.host):
+    def refuses(host: str) -> bool:
+        if refusing := not (live or _is_loopback(host)):
             refused.append(
-                f"This test tried to call the model provider at {call.request.url.host}. Use the fleet_test "
+                f"This test tried to call the model provider at {host}. Use the fleet_test "
                 f"fixture, or mark the test with @pytest.mark.live_model."
             )
+        return refusing
+
+    def guard(call: Any, **kwargs: Any) -> None:
+        from .testing.isolation import bypass_service
+
+        call.metered = not _database_is_blocked()
+        if not live:
+            bypass_service(call)
+        if refuses(call.request.url.host):
             pytest.fail(refused[-1])
 
+    def guard_server(url: str, **kwargs: Any) -> None:
+        from .serving.wire import Refusal
+
+        if refuses(urlsplit(url).hostname or ""):
+            raise Refusal(403, "not_permitted", refused[-1])
+
     model_call_started.connect(guard)
+    provider_chosen.connect(guard_server)
     try:
         result = yield
     finally:
         model_call_started.disconnect(guard)
+        provider_chosen.disconnect(guard_server)
     if refused:  # A worker turns whatever a handler raises into a failed attempt, which a test may overlook.
         pytest.fail(refused[0], pytrace=False)
     return result

@@ -19,11 +19,10 @@ from .served import FLEET_HOST, ServedConnection
 from .throttling import Throttle, pause
 
 
-def _meter(provider: str, request: httpx2.Request) -> Meter:
+def _is_metered(call: ModelCall) -> bool:
     """What the fleet serves is metered by the process that talks to the provider."""
-    if request.method == "POST" and request.url.host != FLEET_HOST and is_json(request):
-        return Meter(provider, request.url.path, request.content, Attribution.current())
-    return Meter(provider, "", b"", Attribution(""))
+    request = call.request
+    return call.metered and request.method == "POST" and request.url.host != FLEET_HOST and is_json(request)
 
 
 def _without(headers: httpx2.Headers, *names: str) -> httpx2.Headers:
@@ -35,8 +34,8 @@ def _without(headers: httpx2.Headers, *names: str) -> httpx2.Headers:
 class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
     """One round trip. The SDK may stop early, so closing finishes it too."""
 
-    def __init__(self, face: Face, call: ModelCall, meter: Meter, recording: Recording | None) -> None:
-        self._meter = meter
+    def __init__(self, face: Face, call: ModelCall, recording: Recording | None) -> None:
+        self.meter = Meter(call.provider, "", b"", Attribution(""))
         self._face = face
         self._call = call
         self._recording = recording
@@ -45,11 +44,11 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         self._read = self._read_to_end = False
 
     def __del__(self) -> None:
-        self._meter.abandon()  # A stream that is dropped unread would keep its reservation.
+        self.meter.abandon()  # A stream that is dropped unread would keep its reservation.
 
     async def _reserve(self) -> None:
         face, take = self._face, self._call.take
-        reserving = self._meter.reserve(face, partial(pause, face, take) if take else None)
+        reserving = self.meter.reserve(face, partial(pause, face, take) if take else None)
         if face.blocking and asyncio._get_running_loop():
             # As in a notebook. The rules may have to be read, and Django refuses a query on this thread.
             with ThreadPoolExecutor(1) as beside:
@@ -59,8 +58,8 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         return await reserving
 
     def _outgoing(self) -> httpx2.Request:
-        request, body = self._call.request, self._meter.body_to_send()
-        if not self._meter.asked:
+        request, body = self._call.request, self.meter.body_to_send()
+        if not self.meter.asked:
             return request
         headers = _without(request.headers, "content-length")
         return httpx2.Request(
@@ -72,7 +71,10 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         try:
             with self._finishing_on_error():
                 call.start()
-                if call.metered:
+                if _is_metered(call):  # Only now, as a test's guard may have redirected it.
+                    self.meter = Meter(
+                        call.provider, call.request.url.path, call.request.content, Attribution.current()
+                    )
                     await self._reserve()
                 request = self._outgoing()
                 connection = connections.borrow(request.url, None if blocking else asyncio.get_running_loop())
@@ -90,17 +92,17 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         except BaseException as error:
             # If it was this side that gave up, the provider has the prompt and may bill it.
             if sent and (isinstance(error, httpx2.ReadTimeout) or not isinstance(error, httpx2.HTTPError)):
-                self._meter.abandon()
+                self.meter.abandon()
             try:
-                await self._meter.settle(self._face)
+                await self.meter.settle(self._face)
             finally:
                 await self._give_back()
             raise
         self._upstream = upstream
         call.status, call.headers = upstream.status_code, upstream.headers
-        self._meter.begin(upstream.status_code, upstream.headers.get("content-type", ""))
+        self.meter.begin(upstream.status_code, upstream.headers.get("content-type", ""))
         headers = upstream.headers
-        if self._meter.asked or "content-encoding" in headers:  # It is decompressed here, once for all.
+        if self.meter.asked or "content-encoding" in headers:  # It is decompressed here, once for all.
             headers = _without(headers, "content-encoding", "content-length")
         return httpx2.Response(
             upstream.status_code,
@@ -119,7 +121,7 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         except BaseException as error:
             self._call.finish(error)
             if self._upstream:
-                self._meter.abandon()
+                self.meter.abandon()
             if self._call.take and isinstance(error, httpx2.TransportError):
                 self._call.take.check()  # If the take is over, that is why the connection broke.
             raise
@@ -130,14 +132,14 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         return first
 
     def _pass(self, chunk: bytes) -> bytes:
-        chunk = self._meter.feed(chunk)
+        chunk = self.meter.feed(chunk)
         self._call.progress()
         if self._recording:
             self._recording.chunks.append(chunk)
         return chunk
 
     def _rest(self) -> bytes:
-        rest = self._meter.rest()
+        rest = self.meter.rest()
         if self._recording:
             self._recording.chunks.append(rest)
         return rest
@@ -169,12 +171,12 @@ class _Exchange(httpx2.SyncByteStream, httpx2.AsyncByteStream):
             return
         self._call.finish()
         if not self._read_to_end:  # This may be the garbage collector, which must not wait for Redis.
-            self._meter.abandon()
+            self.meter.abandon()
         try:
             upstream.close() if self._face.blocking else await upstream.aclose()
         finally:
             await self._give_back()
-        await self._meter.settle(self._face)  # Before the journal has it, so no replay goes uncounted.
+        await self.meter.settle(self._face)  # Before the journal has it, so no replay goes uncounted.
         if self._recording and upstream.is_success:
             whole = self._read_to_end and not self._call.error
             await self._recording.finish(self._face, upstream, read_to_end=whole)
@@ -216,10 +218,11 @@ class Transport(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
     async def _send(
         self, face: Face, request: httpx2.Request, recording: Recording | None
     ) -> httpx2.Response:
-        throttle = Throttle(self._provider, request, self._retries)
+        provider, throttle = self._provider, Throttle(self._provider, request, self._retries)
         while True:
-            meter = _meter(self._provider, request)
-            response = await _Exchange(face, ModelCall(self._provider, request), meter, recording).send()
+            exchange = _Exchange(face, call := ModelCall(provider, request), recording)
+            response = await exchange.send()
+            provider, meter = call.provider, exchange.meter
             throttled = response.status_code == 429
             if not throttled and not (meter.asked and response.is_client_error):
                 return response

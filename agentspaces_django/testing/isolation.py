@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import httpx2
@@ -13,18 +13,34 @@ from django.dispatch import Signal
 
 from ..agents import declarations
 from ..conf import reset as forget_settings
+from ..exceptions import Misconfigured
 from ..group import reset
 from ..llm.calls import ModelCall
+from ..llm.served import FLEET_HOST
+from ..serving.catalog import address_of, providers, providers_of
 from ..serving.wire import PATHS
 from ..space.address import Address
 from ..space.hub import hub
 from .model import ScriptedModel
 
 
+def bypass_service(call: ModelCall) -> None:
+    """Makes a served call a direct one, as a server elsewhere might call any provider."""
+    request = call.request
+    if request.url.host == FLEET_HOST:
+        call.provider = providers_of(str(call.model))[0]
+        with suppress(Misconfigured):  # It has no provider, and stays a call that the guard refuses.
+            base_url, api_key = address_of(providers()[call.provider])
+            request.url = httpx2.URL(base_url.rstrip("/") + request.url.path.removeprefix("/v1"))
+            request.headers["host"] = request.url.netloc.decode()
+            request.headers["authorization"] = f"Bearer {api_key or 'none'}"
+
+
 def redirecting(start: Callable[[ModelCall], None], model: ScriptedModel) -> Callable[[ModelCall], None]:
     """A client that was made at import time, or given a base_url, does not follow the settings."""
 
     def redirected(call: ModelCall) -> None:
+        bypass_service(call)
         path = call.request.url.path
         endpoint = next((each for each in PATHS if path.endswith(each)), path)
         call.request.url = httpx2.URL(model.base_url + endpoint)

@@ -96,6 +96,14 @@ def test_only_a_marked_test_reaches_a_provider(project, proxy):
     assert sorted(proxy.prompts) == ["marked", "marked, in a handler"]
 
 
+def test_with_the_model_service_on_tests_work_unchanged_and_stay_guarded(project, proxy):
+    result = project.runpytest_subprocess("check_service.py", "-rfE", "-vv", timeout=100)
+
+    result.assert_outcomes(passed=3, failed=2, warnings=0)
+    refused = re.findall(r"^FAILED \S+::test_fails.* provider at provider.invalid", result.stdout.str(), re.M)
+    assert (len(refused), result.errlines, proxy.prompts) == (2, [], [])
+
+
 def test_a_project_without_django_imports_next_to_nothing(pytester, monkeypatch):
     monkeypatch.delenv("DJANGO_SETTINGS_MODULE")
     pytester.makepyfile("""
