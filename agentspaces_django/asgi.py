@@ -15,6 +15,7 @@ _mounted = cache(import_string)
 def application(django_asgi_app: Any) -> ProtocolTypeRouter:
     """`django_asgi_app`, with the fleet's WebSocket, model endpoint and MCP server beside it."""
     # asgi.py imports this module before get_asgi_application() has set Django up.
+    from .fleet import public  # noqa: F401  Its first use would otherwise import it on the event loop.
     from .routing import websocket_urlpatterns
     from .web.api.bodies import capped
 

@@ -1,6 +1,6 @@
 """The fleet in Django admin: who may do what, and the console."""
 
-from . import access, console, coordination, tasks, usage
+from . import access, usage
 from .pages import FleetAdmin
 
-__all__ = ["FleetAdmin", "access", "console", "coordination", "tasks", "usage"]
+__all__ = ["FleetAdmin", "access", "usage"]

@@ -1,7 +1,7 @@
 """The console's pages, which live under one admin entry and share its permissions and its history."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 from django.conf import settings
@@ -13,38 +13,15 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, get_script_prefix, path, reverse
+from django.utils.module_loading import import_string
 
 from ..exceptions import FleetError
 from ..models import Fleet
+from .routes import PAGES, Page
 
 View = Callable[..., HttpResponse]
 
 SOCKET_PATH = "agentspaces/ws/console/"
-
-
-@dataclass(frozen=True)
-class Page:
-    route: str
-    name: str
-    view: View
-    permission: str
-    tab: str | None
-    order: int
-
-
-_pages: list[Page] = []
-
-
-def page(
-    route: str, name: str, *, permission: str = "view_fleet", tab: str | None = None, order: int = 100
-) -> Callable[[View], View]:
-    """Adds a view to the console, for staff who have `permission`. With `tab`, every page links to it."""
-
-    def add(view: View) -> View:
-        _pages.append(Page(route, name, view, permission, tab, order))
-        return view
-
-    return add
 
 
 def url(name: str, *args: object, site: str = "admin") -> str:
@@ -74,7 +51,7 @@ def render(
     site: admin.AdminSite = request.admin_site  # type: ignore[attr-defined]
     tabs = [
         {"title": each.tab, "url": url(each.name, site=site.name)}
-        for each in sorted(_pages, key=lambda each: each.order)
+        for each in sorted(PAGES, key=lambda each: each.order)
         if each.tab and can(request.user, each.permission)
     ]
     here = max((tab["url"] for tab in tabs if request.path.startswith(tab["url"])), key=len, default=None)
@@ -116,7 +93,7 @@ class FleetAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
                 self.admin_site.admin_view(self._guarded(each)),
                 name=f"agentspaces_django_fleet_{each.name}",
             )
-            for each in _pages
+            for each in PAGES
         ]
 
     def _guarded(self, page: Page) -> View:
@@ -125,8 +102,10 @@ class FleetAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
                 raise PermissionDenied
             request.current_app = self.admin_site.name
             request.admin_site = self.admin_site  # type: ignore[attr-defined]
+            import_module(".built_in", __package__)
+            draw: View = import_string(f"{__package__}.{page.view}")
             try:
-                return page.view(request, **kwargs)
+                return draw(request, **kwargs)
             except FleetError as error:
                 return render(
                     request, "page.html", {"title": "The fleet cannot be read", "problem": error}, 503

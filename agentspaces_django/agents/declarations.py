@@ -1,14 +1,16 @@
 """`@agent` and `@take`. They only record what was said: the registry checks it, for `manage.py check`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, overload
 
 from ..durations import Duration
 from ..exceptions import choices
-from ..space.filters import Tags, Where
 
 if TYPE_CHECKING:
+    from ..space.filters import Tags, Where
     from .handlers import Handler, Site
 
 Class = TypeVar("Class", bound=type)
@@ -52,11 +54,11 @@ class Declaration:
     own_output: bool = False
     description: str | None = None
 
-    def handler(self, site: "Site") -> "Handler":
+    def handler(self, site: Site) -> Handler:
         """Raises InvalidInput if the declaration is mistaken."""
         return site.handler(self)
 
-    def adjust(self, site: "Site", own: "Handler", siblings: list["Handler"]) -> list["Handler"]:
+    def adjust(self, site: Site, own: Handler, siblings: list[Handler]) -> list[Handler]:
         """The agent's handlers, for a declaration that bears on the others."""
         return siblings
 

@@ -1,5 +1,7 @@
 """The agents that this project declares, checked and ready to run."""
 
+from __future__ import annotations
+
 import inspect
 import re
 import threading
@@ -8,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.utils.module_loading import import_string
 
@@ -17,7 +19,9 @@ from ..exceptions import InvalidInput, choices
 from ..space.names import check_name
 from . import declarations
 from .declarations import AgentDeclaration
-from .handlers import Handler, Site
+
+if TYPE_CHECKING:
+    from .handlers import Handler
 
 # The fleet's own agents. Each function gives those that the settings call for.
 BUILT_IN = (
@@ -63,6 +67,8 @@ class Registry:
 
 
 def _agent(path: str, said: AgentDeclaration, problems: list[str]) -> Agent:
+    from .handlers import Site  # It needs pydantic, which a project with no agents does not load.
+
     cls = said.cls
     snake_case = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", cls.__name__).lower()
     name = check_name(said.name or snake_case, "agent")

@@ -125,8 +125,12 @@ def _check_before_starting() -> None:
         raise SystemExit(f"The fleet cannot start.\n{error}") from None
     finally:
         connections.close_all()
-    # Imported once before the fork, it neither delays a process's first task nor is copied into each.
-    import_module("..llm.chat", __package__)
+
+
+def _preload(*modules: str) -> None:
+    """Imported once before the fork, they neither delay a process's first task nor are copied into each."""
+    for module in modules:
+        import_module(module, __package__)
 
 
 class FleetStep(bootsteps.StartStopStep):
@@ -134,9 +138,12 @@ class FleetStep(bootsteps.StartStopStep):
     queue: str
 
     def __init__(self, worker: Any, **kwargs: Any) -> None:
+        from ..agents.registry import BUILT_IN
+
         os.environ.pop(_NODE_ID, None)
         selected, excluded = getattr(worker, "fleet_queues", (None, None))
         self.enabled = (not selected or self.queue in selected) and self.queue not in (excluded or ())
+        _preload("..fleet.public", "uvloop")  # Ordinary tasks may call the fleet too.
         if not self.enabled:
             return
         pools = {name: get_implementation(name) for name in ("prefork", "threads", "solo")}
@@ -147,6 +154,9 @@ class FleetStep(bootsteps.StartStopStep):
                 f"Use --pool prefork, threads or solo, or leave the queue {self.queue!r} out with -Q or -X."
             )
         _check_before_starting()
+        _preload(
+            "..llm.chat", "..runtime.worker", "..status", *(path.rpartition(".")[0] for path in BUILT_IN)
+        )
         self._forks = pool == "prefork"
         worker.fleet_node_id = secrets.token_hex(8)
         if self._forks:

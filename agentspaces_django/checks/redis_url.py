@@ -28,7 +28,7 @@ def _caches_sharing(url: RedisUrl) -> Iterator[str]:
     nodes = [(url.service.lower(), 6379)] if url.service else url.nodes
     ours = [url.at(node) for node in nodes] or [url.at()]
     for alias, cache in django_settings.CACHES.items():
-        servers = cache.get("LOCATION") or ""
+        servers: Any = cache["LOCATION"] if "://" in str(cache.get("LOCATION")) else None
         with suppress(ValueError, TypeError):  # It is not a Redis cache.
             primary = re.split("[;,]", servers)[0] if isinstance(servers, str) else servers[0]
             if _database(str(primary), db=cache.get("OPTIONS", {}).get("db", 0)) in map(_database, ours):

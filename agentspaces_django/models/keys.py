@@ -4,12 +4,13 @@ from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
 from django.utils import timezone
-from nacl.bindings import crypto_core_ed25519_is_valid_point
 
 from .revision import Revising
 
 
 def is_public_key(text: str) -> bool:
+    from nacl.bindings import crypto_core_ed25519_is_valid_point
+
     is_hex = bool(re.fullmatch(r"[0-9a-f]{64}", text))
     return is_hex and crypto_core_ed25519_is_valid_point(bytes.fromhex(text))
 

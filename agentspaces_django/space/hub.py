@@ -12,8 +12,6 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-import uvloop
-
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
@@ -21,6 +19,8 @@ T = TypeVar("T")
 
 class Hub:
     def __init__(self) -> None:
+        import uvloop
+
         self.loop = uvloop.new_event_loop()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._thread = threading.Thread(target=self.loop.run_forever, name="agentspaces-hub", daemon=True)

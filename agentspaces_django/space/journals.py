@@ -1,5 +1,7 @@
 """The journals of tasks: encrypted values by key, which only a take's holder reads and writes."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
@@ -7,10 +9,10 @@ from ..exceptions import EntryRejected, lease_lost
 from .batcher import Batcher, batches
 from .envelope import PIECE_SIZE
 from .keyring import Keyring
-from .link import Link
 
 if TYPE_CHECKING:
     from .lanes import Claim
+    from .link import Link
 
 
 class Journals:
@@ -24,7 +26,7 @@ class Journals:
         self._keyring = keyring
         self._batcher = Batcher(self._send)
 
-    async def write(self, claim: "Claim", values: Mapping[str, bytes]) -> None:
+    async def write(self, claim: Claim, values: Mapping[str, bytes]) -> None:
         """Makes all of `values` readable in one step, or raises LeaseLost."""
         heads = {}
         for key, value in values.items():
@@ -35,7 +37,7 @@ class Journals:
                 await self._note(claim, {_piece(head, number): sealed[start : start + PIECE_SIZE]})
         await self._note(claim, heads)
 
-    async def read(self, claim: "Claim", key: str) -> bytes | None:
+    async def read(self, claim: Claim, key: str) -> bytes | None:
         head = await self._field(claim, key)
         if not head:
             return None
@@ -46,14 +48,14 @@ class Journals:
             pieces.append(piece)
         return self._keyring.decrypt(f"journal:{claim.id}:{key}", b"".join(pieces))
 
-    async def _field(self, claim: "Claim", field: str) -> bytes | None:
+    async def _field(self, claim: Claim, field: str) -> bytes | None:
         args = {"id": claim.id, "token": claim.token, "field": field}
         reply, value = await self._link.call("recall", args, persist=True)
         if reply != b"ok":
             raise lease_lost(claim.id, reply.decode())
         return cast(bytes | None, value)
 
-    async def _note(self, claim: "Claim", values: dict[str, bytes]) -> None:
+    async def _note(self, claim: Claim, values: dict[str, bytes]) -> None:
         note = {"id": claim.id, "token": claim.token, "values": values}
         reply = (await self._send([note]))[0] if self._link.face.blocking else await self._batcher.add(note)
         if reply != b"ok":

@@ -1,5 +1,7 @@
 """A lane is the way entries reach one handler, or one kind of raw take."""
 
+from __future__ import annotations
+
 import logging
 import os
 import time
@@ -7,15 +9,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from ..exceptions import EntryRejected, Undecided
 from . import names
 from .envelope import Header, Opened
 from .filters import Filter
 from .keyring import TAKE, UnknownContentKey
-from .link import AwaitingLink
 from .store import Store
+
+if TYPE_CHECKING:
+    from .link import AwaitingLink
 
 logger = logging.getLogger(__name__)
 
@@ -196,8 +200,8 @@ class Lane:
         }
         if mailbox:
             args["mailbox"] = mailbox
-        if mailbox and linger and isinstance(store.link, AwaitingLink):
-            more, rows = await store.link.call_when_woken(mailbox, "claim", args)
+        if mailbox and linger and not store.link.face.blocking:
+            more, rows = await cast("AwaitingLink", store.link).call_when_woken(mailbox, "claim", args)
         else:
             more, rows = await store.link.call("claim", args, persist=persist)
         claims = [Claim(row[0].decode(), token, row[1], row[2], bool(row[3]), bool(row[4])) for row in rows]

@@ -1,11 +1,13 @@
 """A group's entries in Redis, as seen through one face."""
 
+from __future__ import annotations
+
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..exceptions import EntryRejected, Misconfigured, NotPermitted, SpaceFull
 from . import names
@@ -13,8 +15,10 @@ from .batcher import Batcher, batches
 from .envelope import FORMAT, INLINE_LIMIT, PIECE_SIZE, Header, Opened, Sealed, seal, unseal, unseal_blob
 from .journals import Journals
 from .keyring import WRITE, Keyring, UnknownContentKey, UnknownSigner, Verdict
-from .link import Link
-from .listener import Listener
+
+if TYPE_CHECKING:
+    from .link import Link
+    from .listener import Listener
 
 OPEN_STATES = frozenset({"queued", "delayed", "running"})
 

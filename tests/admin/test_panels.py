@@ -1,6 +1,7 @@
 import pytest
 from django.utils.html import format_html
 
+from agentspaces_django.admin import built_in  # noqa: F401  Before the registries are copied.
 from agentspaces_django.admin.console import live, panel, panels
 
 HOME = "/admin/agentspaces_django/fleet/"

@@ -2,6 +2,7 @@ import pytest
 from django.test import Client
 
 from agentspaces_django import fleet
+from agentspaces_django.admin import built_in  # noqa: F401  It registers the fragments.
 from agentspaces_django.admin.console.live import fragments
 from agentspaces_django.admin.pages import url
 from agentspaces_django.space import link

@@ -145,7 +145,8 @@ def test_a_bad_type_fails_the_check(configure, monkeypatch, kind, said):
 
 
 def test_importing_the_fleet_loads_no_numpy():
-    code = "import django, sys; django.setup(); import agentspaces_django.fleet; exit('numpy' in sys.modules)"
+    setup = "import django, sys; django.setup()"
+    code = f"{setup}; from agentspaces_django.fleet import chat; exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -221,7 +221,7 @@ def test_nothing_is_recorded_when_it_is_off(spans, configure, run, model):
 
 @pytest.mark.slow
 def test_the_extras_are_not_imported_unless_they_are_used():
-    code = "import django, sys; django.setup(); import agentspaces_django.fleet; print(*sys.modules)"
+    code = "import django, sys; django.setup(); import agentspaces_django.fleet.public; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"agentspaces_django.observing.tracing", "prometheus_client"} & set(modules.split())
 

@@ -9,7 +9,7 @@ from django.utils.html import format_html
 from ...conf import settings
 from ...exceptions import FleetError
 from ...models import AllowlistEntry, Fleet
-from ...operating import effects
+from .. import late
 from . import widgets
 from .screens import RuleScreen, ScreenForm, as_form_error, known_to
 
@@ -54,12 +54,12 @@ class AllowlistAdmin(RuleScreen):
     def get_list_display(self, request: HttpRequest) -> Any:
         policy = None
         with suppress(FleetError):
-            policy = effects.current()
+            policy = late.effects.current()
 
         def effect(row: AllowlistEntry) -> str:
             if not row.allowed:
                 return widgets.chip("excluded", "bad")
-            if policy and not (verdict := effects.listing(policy, row.surface, row.name)).allowed:
+            if policy and not (verdict := late.effects.listing(policy, row.surface, row.name)).allowed:
                 return format_html("{} {}", widgets.chip("no effect", "warn"), verdict.reason)
             return widgets.chip("allowed", "good")
 
@@ -74,7 +74,7 @@ class AllowlistAdmin(RuleScreen):
 
     def save_model(self, request: HttpRequest, obj: AllowlistEntry, form: Any, change: bool) -> None:
         super().save_model(request, obj, form, change)
-        self.warn(request, effects.of_listing(known_to(request), obj))
+        self.warn(request, late.effects.of_listing(known_to(request), obj))
 
     def removed(self, request: HttpRequest, row: AllowlistEntry) -> list[str]:
-        return effects.of_unlisting(row)
+        return late.effects.of_unlisting(row)

@@ -8,7 +8,7 @@ from django.utils.html import format_html
 
 from ...exceptions import FleetError
 from ...models import Grant
-from ...operating import effects
+from .. import late
 from . import widgets
 from .screens import RuleScreen, ScreenForm, as_form_error, known_to
 
@@ -61,12 +61,12 @@ class GrantAdmin(RuleScreen):
     def get_list_display(self, request: HttpRequest) -> Any:
         policy = None
         with suppress(FleetError):
-            policy = effects.current()
+            policy = late.effects.current()
 
         def effect(grant: Grant) -> str:
             if policy is None:
                 return widgets.chip("unknown")
-            if reason := effects.idle(policy, grant):
+            if reason := late.effects.idle(policy, grant):
                 return format_html("{} {}", widgets.chip("no effect", "warn"), reason)
             return widgets.chip("in effect", "good")
 
@@ -84,12 +84,12 @@ class GrantAdmin(RuleScreen):
         return grant.operation
 
     def detail(self, request: HttpRequest, obj: Any, form: Any) -> dict[str, Any]:
-        notes = effects.of_granting(known_to(request), obj) if obj and not form.is_bound else []
+        notes = late.effects.of_granting(known_to(request), obj) if obj and not form.is_bound else []
         return super().detail(request, obj, form) | {"notes": notes}
 
     def save_model(self, request: HttpRequest, obj: Grant, form: Any, change: bool) -> None:
         super().save_model(request, obj, form, change)
-        self.warn(request, effects.of_granting(known_to(request), obj))
+        self.warn(request, late.effects.of_granting(known_to(request), obj))
 
     def removed(self, request: HttpRequest, row: Grant) -> list[str]:
-        return effects.of_revoking(known_to(request), row)
+        return late.effects.of_revoking(known_to(request), row)

@@ -12,7 +12,7 @@ from ...operating import effects
 from ...operating.known import Known
 from ...operating.question import Question, pose
 from ...trust.policy import Policy
-from ..pages import page, render
+from ..pages import render
 from . import widgets
 from .screens import as_form_error
 
@@ -51,7 +51,6 @@ def _row(policy: Policy, question: Question) -> dict[str, Any]:
     return {"question": question, "word": word, "tone": tone, "reason": reason}
 
 
-@page("may/", "may", permission="view_grant", tab="Access", order=80)
 def may(request: HttpRequest) -> HttpResponse:
     known = Known()
     form = QuestionForm(known, request.GET or None)

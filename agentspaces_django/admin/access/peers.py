@@ -1,3 +1,5 @@
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
@@ -14,11 +16,11 @@ from django.utils.html import format_html
 from ...conf import settings
 from ...exceptions import FleetError
 from ...models import Peer, PeerKey
-from ...operating import acts
-from ...trust.secrets import database
-from .. import pages
+from .. import late, pages
 from . import widgets
 from .screens import ScreenForm, Undeletable
+
+Verbs = dict[str, Callable[[Any], "late.acts.Act"]]
 
 _TONES = {"active": "good", "approved": "good", "pending": "warn", "revoked": "bad"}
 
@@ -59,8 +61,10 @@ class PeerForm(KeyForm):
 class Acting(Undeletable):
     """Rows change only through acts, each of which is confirmed on a page of its own."""
 
-    verbs: dict[str, Callable[[Any], acts.Act]]
     change_form_template = "admin/agentspaces_django/peer/change_form.html"
+
+    def verbs(self) -> Verbs:
+        raise NotImplementedError
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         """No form changes a row. `may_act` is what the permission gives."""
@@ -78,7 +82,7 @@ class Acting(Undeletable):
         if not self.may_act(request):
             raise PermissionDenied
         row = self.get_object(request, str(pk))
-        if row is None or verb not in self.verbs:
+        if row is None or verb not in self.verbs():
             raise Http404
         key = row if isinstance(row, PeerKey) else None
         peer = key.peer if key else row
@@ -90,10 +94,15 @@ class Acting(Undeletable):
             for each in filter(None, (key, peer)):
                 self.log_change(request, each, message)
 
-        return self.confirm(request, self.verbs[verb](row), back, record, key=key, peer=peer)
+        return self.confirm(request, self.verbs()[verb](row), back, record, key=key, peer=peer)
 
     def confirm(
-        self, request: HttpRequest, act: acts.Act, back: str, record: Callable[[str], None], **context: Any
+        self,
+        request: HttpRequest,
+        act: late.acts.Act,
+        back: str,
+        record: Callable[[str], None],
+        **context: Any,
     ) -> HttpResponse:
         if act.needless:
             self.message_user(request, act.needless, messages.INFO)
@@ -104,7 +113,7 @@ class Acting(Undeletable):
                 problem = "Nothing was changed. Type the peer's name to confirm."
             else:
                 try:
-                    with transaction.atomic(database()):
+                    with transaction.atomic(late.database()):
                         act.run()
                         record(act.done)
                 except FleetError as error:
@@ -138,9 +147,15 @@ class Acting(Undeletable):
 class PeerAdmin(Acting):
     intro = "A peer is a deployment. The fleet accepts what its approved keys sign, in every group."
     change_list_template = "admin/agentspaces_django/peer/change_list.html"
-    verbs = {"revoke": acts.revoke_peer, "reinstate": acts.reinstate_peer, "rotate": acts.rotate_peer}
     list_display = ["title", "standing", "key_states", "created"]
     search_fields = ["name", "keys__public_key"]
+
+    def verbs(self) -> Verbs:
+        return {
+            "revoke": late.acts.revoke_peer,
+            "reinstate": late.acts.reinstate_peer,
+            "rotate": late.acts.rotate_peer,
+        }
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         pending = PeerKey.objects.filter(peer=OuterRef("pk"), state=PeerKey.State.PENDING)
@@ -167,7 +182,7 @@ class PeerAdmin(Acting):
 
     @admin.display(description="State")
     def standing(self, peer: Peer) -> str:
-        return _chip(acts.standing(peer))
+        return _chip(late.acts.standing(peer))
 
     @admin.display(description="Keys")
     def key_states(self, peer: Peer) -> str:
@@ -202,7 +217,7 @@ class PeerAdmin(Acting):
         back = self.link("changelist")
         return self.confirm(
             request,
-            acts.rotate_content_key(),
+            late.acts.rotate_content_key(),
             back,
             lambda done: pages.record(request, "The content key", done),
         )
@@ -211,12 +226,14 @@ class PeerAdmin(Acting):
 @admin.register(PeerKey)
 class PeerKeyAdmin(Acting):
     intro = "The keys of every peer. A revoked key stays listed, so that it cannot ask for approval again."
-    verbs = {"approve": acts.approve_key, "revoke": acts.revoke_key}
     list_display = ["key", "peer", "standing", "created"]
     list_filter = ["state"]
     list_select_related = ["peer"]
     search_fields = ["peer__name", "public_key"]
     ordering = ["-pk"]
+
+    def verbs(self) -> Verbs:
+        return {"approve": late.acts.approve_key, "revoke": late.acts.revoke_key}
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return ["peer"] if obj else ["peer", "public_key"]

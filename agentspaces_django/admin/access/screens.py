@@ -1,5 +1,7 @@
 """What the access screens have in common."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -15,13 +17,13 @@ from django.utils import timezone
 
 from ...conf import settings
 from ...exceptions import InvalidInput
-from ...operating.known import Known
+from .. import late
 
 
-def known_to(request: HttpRequest) -> Known:
+def known_to(request: HttpRequest) -> late.Known:
     if not hasattr(request, "_agentspaces_known"):
-        request._agentspaces_known = Known()  # type: ignore[attr-defined]
-    found: Known = request._agentspaces_known  # type: ignore[attr-defined]
+        request._agentspaces_known = late.Known()  # type: ignore[attr-defined]
+    found: late.Known = request._agentspaces_known  # type: ignore[attr-defined]
     return found
 
 
@@ -37,7 +39,7 @@ class ScreenForm(forms.ModelForm):  # type: ignore[type-arg]
     request: HttpRequest
 
     @property
-    def known(self) -> Known:
+    def known(self) -> late.Known:
         return known_to(self.request)
 
     def offer(self, field: str, widget: forms.Widget) -> None:

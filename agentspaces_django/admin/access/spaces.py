@@ -7,7 +7,7 @@ from django.utils.http import urlencode
 from ...conf import settings
 from ...exceptions import FleetError
 from ...models import Admission, SpaceRule
-from ...operating import effects
+from .. import late
 from . import widgets
 from .screens import RuleScreen, ScreenForm, Undeletable, known_to
 
@@ -66,12 +66,16 @@ class SpaceAdmin(Undeletable, RuleScreen):
         for mode, meaning in _MEANINGS.items():
             locked, unknown = [], ""
             try:
-                locked = effects.lockouts(effects.current(), known_to(request), name, mode) if name else []
+                locked = (
+                    late.effects.lockouts(late.effects.current(), known_to(request), name, mode)
+                    if name
+                    else []
+                )
             except FleetError as error:
                 unknown = str(error)
             modes.append({"name": mode.value, "meaning": meaning, "locked": locked, "unknown": unknown})
         return super().detail(request, obj, form) | {"modes": modes, "space": name}
 
     def save_model(self, request: HttpRequest, obj: SpaceRule, form: Any, change: bool) -> None:
-        self.warn(request, effects.of_admitting(known_to(request), obj.name, obj.admission))
+        self.warn(request, late.effects.of_admitting(known_to(request), obj.name, obj.admission))
         super().save_model(request, obj, form, change)

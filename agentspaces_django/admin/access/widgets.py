@@ -1,14 +1,18 @@
 """Choosing a name from those that are known, or typing one that is not known yet."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django import forms
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.text import Truncator
 
-from ...operating.known import Known
+if TYPE_CHECKING:
+    from ...operating.known import Known
+
 
 Options = list[tuple[str, str]]
 

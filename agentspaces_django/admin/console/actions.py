@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 from ... import status
 from ...conf import settings
 from ...models import Pause
-from ..pages import page, record, url
+from ..pages import record, url
 
 # A drain outlives its worker. It is kept a while, as the worker may only be out of reach.
 KEEP_DRAINS = timedelta(days=1)
@@ -54,7 +54,6 @@ def _target(request: HttpRequest) -> tuple[str, str, str]:
     return agent, space, f"agent {agent}" if agent else f"space {space}" if space else "the whole fleet"
 
 
-@page("pause/", "pause", permission="operate")
 @require_POST
 def pause(request: HttpRequest) -> HttpResponse:
     agent, space, subject = _target(request)
@@ -63,7 +62,6 @@ def pause(request: HttpRequest) -> HttpResponse:
     return _back(request, messages.SUCCESS, f"Paused {subject}. Running tasks finish, and new ones wait.")
 
 
-@page("resume/", "resume", permission="operate")
 @require_POST
 def resume(request: HttpRequest) -> HttpResponse:
     agent, space, subject = _target(request)
@@ -80,7 +78,6 @@ def _worker(request: HttpRequest) -> tuple[str, dict[str, str]]:
     return node_id, {each["node_id"]: each["node"] for each in status.processes()}
 
 
-@page("drain/", "drain", permission="operate")
 @require_POST
 def drain(request: HttpRequest) -> HttpResponse:
     node_id, names = _worker(request)
@@ -98,7 +95,6 @@ def drain(request: HttpRequest) -> HttpResponse:
     )
 
 
-@page("undrain/", "undrain", permission="operate")
 @require_POST
 def undrain(request: HttpRequest) -> HttpResponse:
     node_id, names = _worker(request)

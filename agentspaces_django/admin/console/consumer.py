@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ...web import access
 from ...web.sockets import BAD_REQUEST, FORBIDDEN, SERVER_ERROR, Socket, ask
+from .. import built_in  # noqa: F401
 from ..pages import can, honours
 from .live import fragments
 

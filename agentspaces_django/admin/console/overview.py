@@ -12,7 +12,7 @@ from ...coordination.proposals import CLERK
 from ...space.lanes import REACTIONS, Lane
 from ...space.listing import split_topic
 from ...status import Backlog, HandlerStatus
-from ..pages import can, page, render
+from ..pages import can, render
 from . import live
 from .figures import Figures, age
 from .history import MINUTES, Activity
@@ -27,7 +27,6 @@ Context = dict[str, Any]
 Gather = Callable[[Reading], Context]
 
 
-@page("", "changelist", tab="Overview", order=0)
 def overview(request: HttpRequest) -> HttpResponse:
     status = 200 if isinstance(read(fresh=True), Reading) else 503
     return render(

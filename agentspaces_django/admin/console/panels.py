@@ -56,6 +56,9 @@ def panel(
     """
 
     def add(draw: Draw) -> Draw:
+        # Ours are registered by the first request, after the project's, but count as the earlier.
+        if name in panels and getattr(draw, "__module__", "").startswith("agentspaces_django."):
+            return draw
         added = panels[name] = Panel(name, title, order, draw)
         live.fragment(added.fragment, permission)(added.html)
         return draw

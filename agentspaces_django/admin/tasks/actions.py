@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from ...space import listing
 from ...space.discarding import discard
 from ...space.faces import block
-from ..pages import page, record, render, url
+from ..pages import record, render, url
 from . import display, rows
 
 MOST_AT_ONCE = 10_000
@@ -89,7 +89,6 @@ def _run(request: HttpRequest, action: Action, chosen: listing.DeadLetters) -> N
         messages.warning(request, f"One request takes {_counted(MOST_AT_ONCE)}. Repeat it for {left:,} more.")
 
 
-@page("task-action/", "task_action", permission="operate")
 @require_POST
 def act(request: HttpRequest) -> HttpResponse:
     # A button says both what to do and, if it is that of a row or of all rows, to what.

@@ -20,7 +20,7 @@ from ...space import conversations as stored
 from ...space import listing
 from ...space.faces import block
 from ...space.store import Store
-from ..pages import can, page, record, render, url
+from ..pages import can, record, render, url
 from . import display, rows
 
 PAGE_SIZE = 50
@@ -38,7 +38,6 @@ def _matching(text: str) -> Q:
     return Q(name__icontains=text) | Q(agent__icontains=text) | Q(owner__in=owners)
 
 
-@page("conversations/", "conversations", tab="Conversations", order=40)
 def conversations(request: HttpRequest) -> HttpResponse:
     text = request.GET.get("q", "").replace("\0", "").strip()[:255]
     found = _current().filter(_matching(text)) if text else _current()
@@ -85,7 +84,6 @@ def _shown(message: Message) -> dict[str, Any]:
     }
 
 
-@page("conversations/<str:digest>/", "conversation")
 def conversation(request: HttpRequest, digest: str) -> HttpResponse:
     found, private = _find(digest), can(request.user, "read_payloads")
     turns = block(_latest_turns(rows.store(), digest)) if private else []
@@ -100,7 +98,6 @@ def conversation(request: HttpRequest, digest: str) -> HttpResponse:
     return render(request, "conversationrecord/transcript.html", context)
 
 
-@page("conversations/<str:digest>/erase/", "conversation_erase", permission="operate")
 @require_POST
 def erase(request: HttpRequest, digest: str) -> HttpResponse:
     found = _find(digest)

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from ...space import listing
 from ...space.faces import block
 from ..console import live
-from ..pages import can, page, render
+from ..pages import can, render
 from . import display, rows
 
 PAGE_SIZE = 50
@@ -33,7 +33,6 @@ def table(user: Any, params: dict[str, str]) -> str:
     return live.html("admin/agentspaces_django/tasks/dead_letters_live.html", context)
 
 
-@page("dead-letters/", "dead_letters", tab="Dead letters", order=30)
 def dead_letters(request: HttpRequest) -> HttpResponse:
     params = {"page": str(display.whole_number(request.GET.get("page")))}
     context = {"title": "Dead letters", "table": live.embed(request, "dead_letters", params)}

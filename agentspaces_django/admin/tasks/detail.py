@@ -15,7 +15,7 @@ from ...space.listing import Described
 from ...space.payloads import parse
 from ...tasks.outcomes import checked
 from ..console import live
-from ..pages import can, page, render
+from ..pages import can, render
 from . import display, rows
 from .timeline import Timeline
 
@@ -131,7 +131,6 @@ def facts(user: Any, params: dict[str, str]) -> str:
     return live.html(template, context)
 
 
-@page("tasks/<str:task_id>/", "task")
 def task(request: HttpRequest, task_id: str) -> HttpResponse:
     exists = _find(task_id) or outbox.waiting([task_id])
     context = {"title": f"Task {task_id[:8]}", "facts": live.embed(request, "task", {"id": task_id})}

@@ -14,7 +14,7 @@ from ...space.events import ENDINGS
 from ...space.faces import block
 from ...space.listing import Query, Source
 from ..console import live
-from ..pages import page, render, url
+from ..pages import render, url
 from . import display, rows
 
 PAGE_SIZE = 50
@@ -75,7 +75,6 @@ def table(user: Any, params: dict[str, str]) -> str:
     return live.html("admin/agentspaces_django/tasks/list_live.html", context)
 
 
-@page("tasks/", "tasks", tab="Tasks", order=20)
 def tasks(request: HttpRequest) -> HttpResponse:
     sought = request.GET.get("id", "").strip().lower()
     if listing.ID.fullmatch(sought):

@@ -14,7 +14,7 @@ from ...agents.directory import Cards
 from ...agents.registry import registry
 from ...exceptions import FleetError, InvalidInput
 from ...space.envelope import new_id
-from ..pages import page, record, render, url
+from ..pages import record, render, url
 from . import rows
 from .schema_form import SchemaForm
 
@@ -37,7 +37,6 @@ def _send(request: HttpRequest, card: Card, skill: Skill, entry: Any) -> fleet.T
     )
 
 
-@page("submit/", "submit", permission="submit", tab="Submit", order=50)
 def submit(request: HttpRequest) -> HttpResponse:
     view = rows.directory()
     # The order is that in which a submit looks for the agent.

@@ -1,5 +1,5 @@
 """Usage in the console, and the screens for prices and budgets."""
 
-from . import page, screens
+from . import screens
 
-__all__ = ["page", "screens"]
+__all__ = ["screens"]

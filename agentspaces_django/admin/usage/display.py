@@ -1,10 +1,12 @@
 """Amounts, names and charts as the usage pages show them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
@@ -14,8 +16,10 @@ from django.utils.safestring import SafeString
 from ...conf import settings
 from ...models import Budget
 from ...usage import periods
-from ...usage.standing import Standing
-from ...usage.totals import Usage
+
+if TYPE_CHECKING:
+    from ...usage.standing import Standing
+    from ...usage.totals import Usage
 
 
 def cost(amount: Decimal) -> str:

@@ -21,7 +21,7 @@ from ...usage.standing import parked, standings
 from ...usage.totals import Usage
 from ..console import live, panel
 from ..console.reading import Reading, read
-from ..pages import can, page, render, url
+from ..pages import can, render, url
 from ..tasks import rows
 from . import display
 
@@ -123,7 +123,6 @@ def _parked(store: Store, user: Any) -> Context:
     }
 
 
-@page("usage/", "usage", permission=PERMISSION, tab="Usage", order=60)
 def usage_page(request: HttpRequest) -> HttpResponse:
     try:
         choice = _Choice(request.GET)
@@ -143,7 +142,6 @@ def usage_page(request: HttpRequest) -> HttpResponse:
     return render(request, "usage/page.html", context)
 
 
-@page("usage/export/", "usage_export", permission=PERMISSION)
 def export(request: HttpRequest) -> HttpResponse:
     try:
         choice = _Choice(request.GET)

@@ -1,5 +1,7 @@
+from __future__ import annotations
+
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django import forms
 from django.contrib import admin
@@ -9,12 +11,14 @@ from django.http import HttpRequest
 
 from ...conf import settings
 from ...exceptions import FleetError
-from ...group import connect
 from ...models import Budget, Price
 from ...space.faces import BLOCKING, block
-from ...usage.standing import Standing, standings
+from .. import late
 from ..access.screens import RuleScreen, ScreenForm, as_form_error, known_to
 from .display import owner_names, progress
+
+if TYPE_CHECKING:
+    from ...usage.standing import Standing
 
 
 @admin.register(Price)
@@ -89,7 +93,7 @@ class BudgetAdmin(RuleScreen):
         def used(row: Budget) -> str:
             found: list[Standing] = []
             with suppress(FleetError):
-                found = [] if problem else block(standings(block(connect(BLOCKING)), [row]))
+                found = [] if problem else block(late.standings(block(late.connect(BLOCKING)), [row]))
             return progress(found[0]) if found else "Unknown"
 
         return [whose, size, "period", used]

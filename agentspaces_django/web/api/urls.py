@@ -1,18 +1,23 @@
 from django.urls import path, re_path
 
-from . import observing, usage, views
+from ..lazy import View
+
+
+def _view(name: str) -> View:
+    return View(f"{__package__}.{name}")
+
 
 urlpatterns = [
-    path("agents/", views.Agents.as_view(), name="agents"),
-    path("agents/<path:agent>/", views.Agent.as_view(), name="agent"),
-    path("tasks/", views.Tasks.as_view(), name="tasks"),
-    path("tasks/<str:id>/", views.TaskState.as_view(), name="task"),
-    path("tasks/<str:id>/result/", views.Result.as_view(), name="result"),
-    path("tasks/<str:id>/cancel/", views.Cancel.as_view(), name="cancel"),
-    path("tasks/<str:id>/events/", views.Events.as_view(), name="events"),
-    path("usage/", usage.OwnUsage.as_view(), name="usage"),
-    path("health/", observing.Health.as_view(), name="health"),
-    path("metrics/", observing.Metrics.as_view(), name="metrics"),
-    path("schema/", views.Schema.as_view(), name="schema"),
-    re_path("", views.Nowhere.as_view()),
+    path("agents/", _view("views.Agents"), name="agents"),
+    path("agents/<path:agent>/", _view("views.Agent"), name="agent"),
+    path("tasks/", _view("views.Tasks"), name="tasks"),
+    path("tasks/<str:id>/", _view("views.TaskState"), name="task"),
+    path("tasks/<str:id>/result/", _view("views.Result"), name="result"),
+    path("tasks/<str:id>/cancel/", _view("views.Cancel"), name="cancel"),
+    path("tasks/<str:id>/events/", _view("views.Events"), name="events"),
+    path("usage/", _view("usage.OwnUsage"), name="usage"),
+    path("health/", _view("observing.Health"), name="health"),
+    path("metrics/", _view("observing.Metrics"), name="metrics"),
+    path("schema/", _view("views.Schema"), name="schema"),
+    re_path("", _view("views.Nowhere")),
 ]

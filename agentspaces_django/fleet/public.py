@@ -6,32 +6,32 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 from uuid import UUID
 
-from .agents.cards import Card
-from .assets.public import *  # noqa: F403
-from .coordination.public import *  # noqa: F403
-from .discovery.public import *  # noqa: F403
-from .discovery.search import SearchableTools
-from .durations import Duration, patience
-from .exceptions import InvalidInput
-from .group import connect, prepare
-from .memory.conversations import Conversation, listed
-from .models import ConversationRecord
-from .runtime import steps
-from .space.entries import is_entry_class
-from .space.faces import AWAITING, BLOCKING, Face, block
-from .tasks import sending, waiting
-from .tasks import task as _task
-from .tasks.following import Event
-from .tasks.sending import Options
-from .tasks.spaces import Space
-from .tasks.task import Status, Task
-from .usage.public import *  # noqa: F403
+from ..agents.cards import Card
+from ..assets.public import *  # noqa: F403
+from ..coordination.public import *  # noqa: F403
+from ..discovery.public import *  # noqa: F403
+from ..discovery.search import SearchableTools
+from ..durations import Duration, patience
+from ..exceptions import InvalidInput
+from ..group import connect, prepare
+from ..memory.conversations import Conversation, listed
+from ..models import ConversationRecord
+from ..runtime import steps
+from ..space.entries import is_entry_class
+from ..space.faces import AWAITING, BLOCKING, Face, block
+from ..tasks import sending, waiting
+from ..tasks import task as _task
+from ..tasks.following import Event
+from ..tasks.sending import Options
+from ..tasks.spaces import Space
+from ..tasks.task import Status, Task
+from ..usage.public import *  # noqa: F403
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI, OpenAI
 
-    from .llm.chat import Prompt, Reply
-    from .llm.toolbox import Tools
+    from ..llm.chat import Prompt, Reply
+    from ..llm.toolbox import Tools
 
 __all__ = [
     "Conversation",
@@ -169,13 +169,13 @@ def tools(
 
 def openai(provider: str | None = None, **client_options: Any) -> OpenAI:
     """An `openai.OpenAI` whose calls send the model-call signals, and so keep the take lease alive."""
-    from .llm.clients import blocking_client
+    from ..llm.clients import blocking_client
 
     return blocking_client(provider, client_options)
 
 
 def async_openai(provider: str | None = None, **client_options: Any) -> AsyncOpenAI:
-    from .llm.clients import async_client
+    from ..llm.clients import async_client
 
     return async_client(provider, client_options)
 
@@ -197,7 +197,7 @@ def chat(
     `output` is the type of `.parsed`. `stream` sends the answer's tokens to the running task's events.
     `conversation` names the chat memory to carry on, among those of `owner`; False means none.
     """
-    from .llm.chat import Chat
+    from ..llm.chat import Chat
 
     memory = Conversation.of_chat(conversation, owner)
     return block(Chat(prompt, system, model, tools, output, stream, memory, provider_options).run(BLOCKING))
@@ -215,7 +215,7 @@ async def achat(
     stream: bool = False,
     **provider_options: Any,
 ) -> Reply:
-    from .llm.chat import Chat
+    from ..llm.chat import Chat
 
     memory = Conversation.of_chat(conversation, owner)
     return await Chat(prompt, system, model, tools, output, stream, memory, provider_options).run(AWAITING)
