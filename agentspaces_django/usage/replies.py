@@ -64,6 +64,14 @@ def _with_timings(tokens: Tokens | None, timings: dict[str, Any]) -> Tokens | No
     return Tokens(count(timings.get("prompt_n")) + cached, written, cached) if written else None
 
 
+def _is_error(said: bytes) -> bool:
+    """OpenRouter and llama.cpp may refuse a request with status 200."""
+    if b'"error"' in said:
+        with suppress(ValueError, AttributeError, RecursionError):
+            return bool(json.loads(said.removeprefix(b"data:")).get("error"))
+    return said.startswith(b"error:")
+
+
 class Reply:
     def __init__(self, request: Request, streamed: bool) -> None:
         self._request = request
@@ -95,8 +103,8 @@ class Reply:
         self._ended = self._ended or any(data.rfind(ending) >= 0 for ending in _ENDINGS)
         return data
 
-    def tokens(self) -> Tokens:
-        """What the provider reported, or else an estimate from all that has come."""
+    def tokens(self) -> Tokens | None:
+        """What the provider reported, or else an estimate from all that has come. None for only an error."""
         data = self._search()
         reported = _with_timings(self._reported, self._timings)
         if reported and self._ended:
@@ -104,6 +112,8 @@ class Reply:
         written = 0 if self._request.embeds else self._likely_output(data)
         if reported:
             return reported._replace(output=max(reported.output, written), estimated=True)
+        if not written and any(map(_is_error, data.splitlines() if self._streamed else [data])):
+            return None
         return Tokens(self._request.likely_input, written, estimated=True)
 
     def _likely_output(self, data: bytes) -> int:

@@ -168,3 +168,4 @@ def test_calls_count_as_the_tokens_user_and_a_spent_budget_is_a_429(outsider, mo
     with pytest.raises(openai.RateLimitError) as caught:
         outsider.chat.completions.create(**HELLO, stream=True)
     assert caught.value.code == "budget_exceeded" and int(caught.value.response.headers["retry-after"]) > 0
+    assert "tokens" not in caught.value.response.text  # A budget's size is for operators.

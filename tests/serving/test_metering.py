@@ -1,13 +1,15 @@
 """A served call is counted once, by its server, as its caller's."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import openai
 import pytest
 
 from agentspaces_django import agent, fleet
 from agentspaces_django.exceptions import BudgetExceeded
-from agentspaces_django.testing import HttpError
+from agentspaces_django.testing import HttpError, Raw
 from tests.serving.parts import ENDLESS, HELLO, SERVED, first_word
 from tests.serving.test_streams import Story, Teller
 from tests.support import until
@@ -72,3 +74,14 @@ def test_totals_equal_the_providers_own_after_many_calls_on_two_servers_with_a_r
         7000,
         3000,
     )
+
+
+@pytest.mark.parametrize("provider", [None, "default"])
+def test_a_refusal_with_status_200_is_no_call(serve, model, provider):
+    serve()
+    error, client = {"error": {"code": 400, "message": "Too long"}}, fleet.openai(provider, max_retries=0)
+    for raw in (f"data: {json.dumps(error)}\n\n", f"error: {json.dumps(error['error'])}\n\n", error):
+        model.reply(Raw(raw if raw is error else [raw.encode()]))
+        with suppress(openai.APIError):
+            list(client.chat.completions.create(**HELLO, stream=raw is not error))
+    assert (len(model.requests), fleet.usage().calls) == (3, 0)

@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 from ...conf import settings
-from ...exceptions import AwaitingApproval, NotPermitted, NotSent, StreamRestarted, Undecided
+from ...exceptions import AwaitingApproval, BudgetExceeded, NotPermitted, NotSent, StreamRestarted, Undecided
 from ...group import prepare
 from ...models import Surface
 from ...serving.calls import Call, HungUp
 from ...serving.offers import listing, served
-from ...serving.wire import Piece, Refusal, read_request
+from ...serving.wire import Piece, Refusal, over_budget, read_request
 from ...space.faces import Face
 from ...space.payloads import dump
 from .. import access
@@ -55,7 +55,7 @@ class Exchange:
     async def more(self) -> Piece:
         assert self._call
         try:
-            return await self._call.next()
+            return await _next(self._call)
         except Exception as error:
             return Piece(200, {}, refusal_of(error).event())
 
@@ -86,7 +86,13 @@ class Exchange:
         self._call = Call(self._face, request, settings().model_client.timeout, listed)
         if self._hung_up:
             raise HungUp
-        return await self._call.next()
+        return await _next(self._call)
+
+
+async def _next(call: Call) -> Piece:
+    piece = await call.next()
+    piece.raise_for_budget()
+    return piece
 
 
 def _models_in(said: dict[str, Any]) -> list[Any]:
@@ -99,6 +105,11 @@ def refusal_of(error: Exception) -> Refusal:
     match error:
         case Refusal():
             return error
+        case BudgetExceeded():  # Its own words give the size of a budget, which may be the group's.
+            why = "A budget or a rate limit has no room for this call."
+            if error.retry_after is None:
+                why = "This model has no price yet, so a budget in money refuses it."
+            return over_budget(BudgetExceeded(why, error.retry_after))
         case TimeoutError():
             return Refusal(504, "timeout", "The model did not answer in time.", retry=None)
         case StreamRestarted():
