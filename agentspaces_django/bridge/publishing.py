@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 MANY_ATTEMPTS = 1000
 
 
+def _attempts(task: Task[..., Any]) -> int:
+    """`autoretry_for` goes by the limit in `retry_kwargs`, if there is one."""
+    limits = getattr(task, "retry_kwargs", {}).get("max_retries"), task.max_retries
+    return next((each + 1 for each in limits if each is not None), MANY_ATTEMPTS)
+
+
 def publish(task: Task[..., Any], *, name: str | None = None, **options: Unpack[HandlerOptions]) -> type:
     """Makes a Celery task an agent, whose input is the task's parameters. Call it in an agents.py.
 
@@ -30,7 +36,7 @@ def publish(task: Task[..., Any], *, name: str | None = None, **options: Unpack[
     name = name or task.name.rpartition(".")[2]
     description = options.get("description") or inspect.cleandoc(task.__doc__ or "")
     defaults: dict[str, Any] = {
-        "attempts": MANY_ATTEMPTS if task.max_retries is None else task.max_retries + 1,
+        "attempts": _attempts(task),
         "concurrency": 1,  # A prefork pool has never run the task beside itself.
         "result_space": None,
         "description": description,

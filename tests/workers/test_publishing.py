@@ -70,6 +70,19 @@ def test_a_retry_is_another_attempt_after_its_countdown(app, run):
         fleet.call({"until": 3}, to="flaky", timeout=20)
 
 
+def test_the_limit_in_retry_kwargs_counts(app, run):
+    retrying = {"autoretry_for": (OSError,), "retry_kwargs": {"max_retries": 5, "countdown": 0.01}}
+
+    @app.task(bind=True, shared=False, **retrying)
+    def stubborn(self):
+        if self.request.retries < 5:
+            raise OSError
+        return current_take().attempt
+
+    run(bridge.publish(stubborn))
+    assert fleet.call({}, to="stubborn", timeout=20) == 6
+
+
 def test_a_task_that_raises_runs_once_and_its_hooks_hear_of_it(app, run):
     heard = []
 
