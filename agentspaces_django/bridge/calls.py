@@ -7,11 +7,14 @@ machinery that carries on with chains, chords and errbacks.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Unpack
 
 from celery import shared_task
-from celery.exceptions import Ignore
+from celery.exceptions import Ignore, Reject
+from celery.utils.time import get_exponential_backoff_interval
 
 from ..exceptions import InvalidInput, NotSent, TaskError, Undecided, choices
 
@@ -23,16 +26,34 @@ if TYPE_CHECKING:
     from ..tasks.sending import Options
     from ..tasks.task import Task
 
+LONGEST_BACKOFF = 30
+
+
+def _runs_in_place(task: CeleryTask[..., Any]) -> bool:
+    return bool(task.request.is_eager or task.request.called_directly)
+
+
+@contextmanager
+def _retrying(task: CeleryTask[..., Any]) -> Iterator[None]:
+    """`autoretry_for` will not do: in place it recurses, and it drops a retry that the broker refuses."""
+    try:
+        yield
+    except (NotSent, Undecided) as error:
+        if _runs_in_place(task):
+            raise
+        delay = get_exponential_backoff_interval(1, task.request.retries, LONGEST_BACKOFF, full_jitter=True)
+        try:
+            raise task.retry(exc=error, countdown=delay)
+        except Reject as refused:  # The broker is often the very Redis that is down or full.
+            raise Reject(refused.reason, requeue=True) from error
+
 
 @shared_task(
     name="agentspaces.call",
     bind=True,
     acks_late=True,
     reject_on_worker_lost=True,
-    autoretry_for=(NotSent, Undecided),
     max_retries=None,
-    retry_backoff=True,
-    retry_backoff_max=30,
     throws=(TaskError,),
 )
 def call(self: CeleryTask[..., Any], *previous: Any, ended: str | None = None, **said: Any) -> Any:
@@ -40,15 +61,15 @@ def call(self: CeleryTask[..., Any], *previous: Any, ended: str | None = None, *
     from ..space.faces import BLOCKING, block
     from . import sequels, submitting
 
-    if ended:
-        return block(submitting.result(BLOCKING, ended))
-    request = self.request
-    draft = block(submitting.submit(BLOCKING, request.id, previous, **said))
-    if request.is_eager or request.called_directly:
-        return block(submitting.result(BLOCKING, draft.header.id))
-    # `expires` was a limit on when the call may start.
-    second = self.signature_from_request(request, (), {"ended": draft.header.id}, expires=None)
-    block(sequels.leave(BLOCKING, draft.header, second))
+    with _retrying(self):
+        if ended:
+            return block(submitting.result(BLOCKING, ended))
+        draft = block(submitting.submit(BLOCKING, self.request.id, previous, **said))
+        if _runs_in_place(self):
+            return block(submitting.result(BLOCKING, draft.header.id))
+        # `expires` was a limit on when the call may start.
+        second = self.signature_from_request(self.request, (), {"ended": draft.header.id}, expires=None)
+        block(sequels.leave(BLOCKING, draft.header, second))
     raise Ignore
 
 

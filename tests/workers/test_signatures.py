@@ -6,13 +6,21 @@ from datetime import datetime, timedelta
 
 import pytest
 from celery import _state, chord, group
+from celery.app.trace import build_tracer
 from pydantic import BaseModel
 from redis import Redis
 
 from agentspaces_django import Fail, Tagged, agent, bridge, current_take, fleet, take
-from agentspaces_django.bridge import sequels
+from agentspaces_django.bridge import calls, sequels
 from agentspaces_django.conf import settings
-from agentspaces_django.exceptions import InvalidInput, TaskCancelled, TaskExpired, TaskFailed, TaskLost
+from agentspaces_django.exceptions import (
+    InvalidInput,
+    SpaceFull,
+    TaskCancelled,
+    TaskExpired,
+    TaskFailed,
+    TaskLost,
+)
 from agentspaces_django.space.envelope import Header
 from agentspaces_django.space.faces import BLOCKING, block
 from agentspaces_django.testing import RedisServer
@@ -236,6 +244,33 @@ def test_an_eager_call_waits_in_place_and_keeps_the_options(helpers, user):
     assert result.get() == [2030, str(user.pk), {"a": "1", "b": "2"}]
     assert bridge.task_of(result).status() == "done"
     assert json.loads(json.dumps(call))["task"] == "agentspaces.call"
+
+
+@pytest.fixture
+def refused(own_redis):
+    """A call that the fleet's Redis has no room for."""
+    own_redis.client.config_set("maxmemory", 1)
+    return bridge.signature(Doomed(), space="work")
+
+
+def test_an_eager_call_that_redis_refuses_raises(refused):
+    with pytest.raises(SpaceFull):
+        refused.apply().get()
+
+
+def test_a_refused_call_is_retried_or_else_goes_back_to_the_broker(app, broker, refused):
+    task = app.tasks[calls.call.name]
+    request = {"id": "first", "delivery_info": {"exchange": "", "routing_key": "celery"}}
+
+    def delivered():
+        return build_tracer(task.name, task, app=app)("first", (), refused.kwargs, request).info
+
+    assert delivered().state == "RETRY"
+    assert broker.client.llen("celery") == 1
+
+    broker.client.config_set("maxmemory", 1)
+    ending = delivered()
+    assert (ending.state, ending.retval.requeue) == ("REJECTED", True)
 
 
 def test_a_key_joins_the_task_that_has_it(helpers):
