@@ -198,7 +198,7 @@ class AwaitingLink(Link):
     async def call_when_woken(self, mailbox: str, name: str, args: dict[str, Any]) -> Any:
         """Has Redis run a script the moment that a bell rings in `mailbox`, or after LINGER. For the hub."""
         pipe = self._spare_pipe()
-        reply, latest = hub().loop.create_future(), time.monotonic() + LINGER + 0.2
+        reply = hub().loop.create_future()
         command = "EVALSHA", script(name).sha, b"1", self.address.prefix, _packed(args), b"0"
         self._lingering.add(pipe)
         try:
@@ -209,6 +209,7 @@ class AwaitingLink(Link):
             )
             found = await reply
         except (errors.RedisError, OSError):
+            broke = pipe.error is not None
             pipe.close()
         except BaseException:
             pipe.close()
@@ -218,8 +219,10 @@ class AwaitingLink(Link):
             return found
         finally:
             self._lingering.discard(pipe)
-        # Redis may not know that the connection broke, and must not run the first call after the second.
-        await asyncio.sleep(latest - time.monotonic())
+        if broke:
+            # Redis may not know, and must not run the first call after the second. That may have left only
+            # just now, and Redis looks at timeouts ten times a second.
+            await asyncio.sleep(LINGER + 0.2)
         return await self.call(name, args, persist=True, resent=True)
 
     async def _send(self, *command: str | bytes, meanwhile: Callable[[], None] | None = None) -> Any:

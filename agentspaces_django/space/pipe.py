@@ -97,7 +97,9 @@ class Pipe(asyncio.Protocol):
         # The writer closes the socket when it is collected, and so would the connection if it kept that.
         self._writer, connection._writer = connection._writer, None
         transport = self._transport = self._writer.transport
-        if transport.is_closing():
+        # With a socket_timeout in the URL, redis-py uses asyncio.wait_for, which can swallow a cancellation.
+        if self.error or transport.is_closing():
+            transport.abort()
             hub().soon(self.connection_lost, None)
             return
         transport.set_protocol(self)
