@@ -18,6 +18,10 @@ from .threads import Threads
 
 logger = logging.getLogger(__name__)
 
+# A cancelled take that has not started is looked for again after pauses that double between these.
+FIRST_LOOK = 0.01
+LAST_LOOK = 8.0
+
 
 class Ledger:
     def __init__(self, store: Store) -> None:
@@ -83,7 +87,18 @@ class Ledger:
             self.audit()
         else:
             entry_id, token, why = (each.decode() for each in note)
-            self._lost(Claim(entry_id, token, 0, b""), why)
+            claim = Claim(entry_id, token, 0, b"")
+            if why == "cancelled":
+                self._cancelled(claim, FIRST_LOOK)
+            else:  # A claim that is sent again may take it anew, under the same token.
+                self._lost(claim, why)
+
+    def _cancelled(self, claim: Claim, pause: float) -> None:
+        """The news has a connection of its own, so it can arrive before the take has started."""
+        if (claim.id, claim.token) in self._held:
+            self._lost(claim, "cancelled")
+        elif pause <= LAST_LOOK:
+            hub().loop.call_later(pause, self._cancelled, claim, pause * 2)
 
     def _lost(self, claim: Claim, why: str) -> None:
         if held := self._held.pop((claim.id, claim.token), None):

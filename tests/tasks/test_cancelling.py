@@ -12,6 +12,7 @@ from agentspaces_django.exceptions import LeaseLost, RedisUnavailable, TaskCance
 from agentspaces_django.group import connect
 from agentspaces_django.runtime import outbox
 from agentspaces_django.space.faces import BLOCKING, block
+from agentspaces_django.space.lanes import Lane
 from agentspaces_django.testing import Call, Say
 from tests.support import until
 
@@ -268,3 +269,33 @@ def test_a_childs_model_call_is_hung_up_on(run, model):
     until(lambda: model.abandoned == model.requests[1:], timeout=3)
     with pytest.raises(TaskCancelled):
         task.result()
+
+
+def test_a_cancellation_that_overtakes_its_claim_still_frees_the_slot(run, monkeypatch):
+    class Errand(BaseModel):
+        endless: bool = False
+
+    @agent
+    class Runner:
+        @take(concurrency=1)
+        async def go(self, errand: Errand) -> str:
+            if errand.endless:
+                await asyncio.Event().wait()
+            return "done"
+
+    open_entry = Lane.open
+
+    async def cancel_first(lane, store, claim):
+        opened = await open_entry(lane, store, claim)
+        if b"true" in opened.payload:
+            heard = asyncio.Event()
+            store.listener.on("lost", lambda note: note and heard.set())
+            await store.cancel(claim.id)
+            await heard.wait()
+        return opened
+
+    monkeypatch.setattr(Lane, "open", cancel_first)
+    run(Runner)
+    endless = fleet.submit(Errand(endless=True))
+    until(lambda: endless.status() == "cancelled")
+    assert fleet.call(Errand(), 10) == "done"
