@@ -1,4 +1,4 @@
-"""Every test gets a group of its own, on one real Redis and one SQLite file that child processes share."""
+"""Every test gets a group of its own, on one real Redis and one database that child processes share."""
 
 import json
 import os
@@ -9,14 +9,22 @@ import pytest
 from django.conf import settings as django_settings
 from django.contrib.auth import get_user_model
 from django.core.management import call_command
-from django.db import connection
+from django.db import connections
 
 from agentspaces_django.agents import declarations
 from agentspaces_django.agents.registry import registry
 from agentspaces_django.runtime.worker import Worker
 from agentspaces_django.testing import CeleryWorker, RedisServer, ScriptedModel
 from agentspaces_django.testing.redis_server import find_server
+from tests.assets.postgres import postgres_server
+from tests.programs import NO_POSTGRES, find_postgres
+from tests.project import settings as project
 from tests.support import WebServer, until
+
+
+def pytest_addoption(parser):
+    said = "What the tests run on. Pooled is PostgreSQL through Django's connection pool."
+    parser.addoption("--database", choices=["sqlite", "postgres", "pooled"], default="sqlite", help=said)
 
 
 def pytest_sessionstart(session):
@@ -43,11 +51,32 @@ def shared_model():
         yield scripted
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    if not (programs := find_postgres()):
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(NO_POSTGRES)
+    with postgres_server(programs) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def new_database(request, tmp_path_factory):
+    """Makes an empty database of the kind that `--database` names, and gives its TEST_DATABASE."""
+    kind = request.config.getoption("database")
+    if kind == "sqlite":
+        return lambda: str(tmp_path_factory.mktemp("database") / "db.sqlite3")
+    server = request.getfixturevalue("postgres")
+    options = {"pool": {"min_size": 1, "max_size": 20}} if kind == "pooled" else {}
+    return lambda: json.dumps({**server.create(), "OPTIONS": options})
+
+
 @pytest.fixture(scope="session", autouse=True)
-def database(tmp_path_factory, django_db_blocker):
+def database(new_database, django_db_blocker):
     """It is never rolled back or flushed, as other threads and processes must see what a test commits."""
-    path = os.environ["TEST_DATABASE"] = str(tmp_path_factory.mktemp("database") / "db.sqlite3")
-    django_settings.DATABASES["default"]["NAME"] = connection.settings_dict["NAME"] = path
+    said = os.environ["TEST_DATABASE"] = new_database()
+    django_settings.DATABASES["default"].update(project.database(said))
+    del connections["default"]  # Loading the models made one, for SQLite.
     with django_db_blocker.unblock():
         call_command("migrate", verbosity=0)
         yield

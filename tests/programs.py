@@ -1,4 +1,4 @@
-"""Programs that slow tests need, and Debian 12 lacks. `python -m tests.programs` fetches what is missing."""
+"""Programs that tests need, and Debian 12 lacks. `python -m tests.programs [NAME]` fetches and locates them."""
 
 import os
 import shutil
@@ -13,6 +13,7 @@ CACHE = Path(_CACHES, "agentspaces-django-tests")
 
 NO_POSTGRES = "Install PostgreSQL with pgvector 0.8 or later, or micromamba, which then fetches both."
 NO_NODE = "Install Node.js 20 or later with npm, or micromamba, which then fetches them."
+NO_PYTHON = "Install Python 3.13, or micromamba, which then fetches it."
 
 
 def _find(name, packages, suits, elsewhere=()):
@@ -21,7 +22,8 @@ def _find(name, packages, suits, elsewhere=()):
     conda = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
     if conda and not any(map(suits, folders)):
         channel = ["--override-channels", "-c", "conda-forge"]
-        subprocess.run([conda, "create", "-y", "-q", "-p", CACHE / name, *channel, *packages], check=True)
+        command = [conda, "create", "-y", "-q", "-p", CACHE / name, *channel, *packages]
+        subprocess.run(command, check=True, stdout=sys.stderr)
     return next(filter(suits, folders), None)
 
 
@@ -41,6 +43,16 @@ def _has_node(folder):
     return int(_said(folder / "node", "--version").removeprefix("v").partition(".")[0]) >= 20
 
 
+def _has_python(folder):
+    """A version manager's shim may be there and not run."""
+    python = folder / "python3.13"
+    return python.exists() and subprocess.run([python, "-V"], capture_output=True).returncode == 0
+
+
+def find_python():
+    return _find("python", ["python=3.13"], _has_python)
+
+
 def find_postgres():
     debians = Path("/usr/lib/postgresql").glob("*/bin")
     return _find("postgres", ["postgresql", "pgvector>=0.8"], _has_pgvector, debians)
@@ -51,5 +63,11 @@ def find_node():
 
 
 if __name__ == "__main__":
-    lacking = [advice for find, advice in [(find_postgres, NO_POSTGRES), (find_node, NO_NODE)] if not find()]
-    sys.exit("\n".join(lacking) or None)
+    finders = {
+        "postgres": (find_postgres, NO_POSTGRES),
+        "node": (find_node, NO_NODE),
+        "python": (find_python, NO_PYTHON),
+    }
+    for name in sys.argv[1:] or finders:
+        find, advice = finders[name]
+        print(find() or sys.exit(advice))

@@ -49,15 +49,18 @@ class Postgres(Child):
         self.process.send_signal(signal.SIGINT)  # SIGTERM would wait for every client to leave.
         super().stop(timeout)
 
-    @contextmanager
-    def database(self):
-        """A new database, which Django knows as ALIAS."""
+    def create(self):
+        """The settings of a new database."""
         name = f"test_{secrets.token_hex(4)}"
         with self.connect() as connection:
             connection.execute(f"CREATE DATABASE {name}")
         address = {"HOST": "127.0.0.1", "PORT": self.port, "USER": "postgres", "PASSWORD": self.password}
-        said = {"ENGINE": "django.db.backends.postgresql", "NAME": name, **address}
-        connections.settings[ALIAS] = connections.configure_settings({"default": said})["default"]
+        return {"ENGINE": "django.db.backends.postgresql", "NAME": name, **address}
+
+    @contextmanager
+    def database(self):
+        """A new database, which Django knows as ALIAS."""
+        connections.settings[ALIAS] = connections.configure_settings({"default": self.create()})["default"]
         try:
             yield ALIAS
         finally:

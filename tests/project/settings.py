@@ -37,16 +37,16 @@ TEMPLATES = [
         },
     }
 ]
-DATABASES = {
-    "default": {
-        "ENGINE": "django.db.backends.sqlite3",
-        "NAME": os.environ.get("TEST_DATABASE", ":memory:"),
-        "OPTIONS": {
-            "timeout": 30,
-            "transaction_mode": "IMMEDIATE",
-            "init_command": "PRAGMA journal_mode=WAL",
-        },
-    }
-}
+
+
+def database(said):
+    """The settings of an SQLite file, by its path, or of any database, as JSON."""
+    if said.startswith("{"):
+        return json.loads(said)
+    options = {"timeout": 30, "transaction_mode": "IMMEDIATE", "init_command": "PRAGMA journal_mode=WAL"}
+    return {"ENGINE": "django.db.backends.sqlite3", "NAME": said, "OPTIONS": options}
+
+
+DATABASES = {"default": database(os.environ.get("TEST_DATABASE", ":memory:"))}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 AGENTSPACES = json.loads(os.environ.get("TEST_AGENTSPACES", "{}"))
