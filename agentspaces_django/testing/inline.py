@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import os
 import queue
-import secrets
 import threading
 import time
 from collections import Counter
@@ -32,18 +31,17 @@ from ..runtime.reporter import Reporter
 from ..runtime.slots import Slots
 from ..runtime.take import Take, current_take
 from ..space import takes
-from ..space.faces import AWAITING, BLOCKING, Alarm, Face, block
+from ..space.faces import AWAITING, BLOCKING, block
 from ..space.hub import hub, on_hub
 from ..space.lanes import Claim
 from ..space.presence import roster
 from ..space.store import Draft, Store
+from .alarms import PATIENCE, WorkingAlarm
 from .atomics import as_in_a_worker, committing
 from .isolation import isolated, receiving, redirecting
 from .model import ScriptedModel
 
 MOST_RUNS = 10_000
-PATIENCE = 10.0
-IDLE_INTERVAL = 0.05
 
 
 class Crash(BaseException):
@@ -230,61 +228,9 @@ class FleetTest:
         elif isinstance(outcome, takes.Completion):
             signals.take_completed.send_robust(Take, take=take)
 
-    def _catch_up(self) -> None:
-        """Returns once every wake-up that Redis has sent so far has arrived, as they come in order."""
-        group, heard, bell = block(prepare(BLOCKING)), threading.Event(), f"test:{secrets.token_hex(8)}"
-
-        def hear(note: object) -> None:
-            heard.set()
-
-        group.listener.on(bell, hear)
-        try:
-            block(
-                group.blocking.link.call(
-                    "tell", {"processes": [group.listener.process], "bell": bell, "note": 1}
-                )
-            )
-            heard.wait(PATIENCE)
-        finally:
-            group.listener.off(bell, hear)
-
 
 def _decks_running(group: Group) -> list[str]:
     return [each.profile.get("deck", "") for each in block(roster(group.blocking)).processes]
-
-
-class _WorkingAlarm:
-    """With no worker to wait for, whoever waits for a task runs handlers, and no more than that takes."""
-
-    def __init__(self, test: FleetTest, face: Face, alarm: Alarm) -> None:
-        self._test, self._face, self._alarm = test, face, alarm
-        self._is_set = False
-
-    def set(self, note: object = None) -> None:
-        self._alarm.set()
-        self._is_set = True
-
-    async def wait(self, timeout: float) -> bool:
-        if on_hub():
-            return await self._alarm.wait(timeout)
-        deadline = time.monotonic() + timeout
-        while True:
-            self._is_set = False
-            if await self._alarm.wait(0):
-                return True
-            if time.monotonic() >= deadline:
-                return False
-            worked = await self._face.sync(self._work)
-            if not worked and await self._alarm.wait(min(IDLE_INTERVAL, deadline - time.monotonic())):
-                return True
-
-    def _work(self) -> bool:
-        self._test._catch_up()
-        if self._is_set:
-            return True
-        if ran := self._test._run_next():
-            self._test._catch_up()  # However long it ran, its result counts as in time.
-        return ran
 
 
 @contextmanager
@@ -303,8 +249,8 @@ def fleet_test(
 
     with (
         isolated(redis_url, None if live else model.base_url, overrides),
-        patch.object(BLOCKING, "alarm", lambda: _WorkingAlarm(test, BLOCKING, blocking())),
-        patch.object(AWAITING, "alarm", lambda: _WorkingAlarm(test, AWAITING, awaiting())),
+        patch.object(BLOCKING, "alarm", lambda: WorkingAlarm(test._run_next, BLOCKING, blocking())),
+        patch.object(AWAITING, "alarm", lambda: WorkingAlarm(test._run_next, AWAITING, awaiting())),
         patch.object(Store, "write", join_and_write),
         patch.object(transaction.Atomic, "__exit__", committing(transaction.Atomic.__exit__)),
         patch("agentspaces_django.tasks.waiting.OWN_WAIT", 0),  # No one else would run the handler meanwhile.
