@@ -17,7 +17,7 @@ from ..embedding.hashing import HashingEmbedder
 from ..group import Group, connect, prepare
 from ..space.faces import Face
 from ..space.store import Store
-from ..tools.agents import AgentTool
+from ..tools.agent_tool import AgentTool
 from . import adverts
 from .scoring import Features, Matrix, Postings, as_arrays, best_first
 from .texts import text_of

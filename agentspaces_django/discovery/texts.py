@@ -4,7 +4,7 @@ import re
 
 from ..assets.catalog import Asset
 from ..space.filters import Schema
-from ..tools.agents import AgentTool
+from ..tools.agent_tool import AgentTool
 from ..tools.printable import printable
 
 LONGEST = 2000

@@ -12,7 +12,8 @@ from agentspaces_django.discovery import index, vectors
 from agentspaces_django.discovery.tools import DiscoveryTools
 from agentspaces_django.exceptions import InvalidInput
 from agentspaces_django.models import Admission, SpaceRule
-from agentspaces_django.tools.agents import FleetTools, _offers_of
+from agentspaces_django.tools.agents import FleetTools
+from agentspaces_django.tools.offers import offers_of
 from tests.admin.conftest import staff  # noqa: F401
 from tests.support import until
 
@@ -146,7 +147,7 @@ def test_a_card_with_a_broken_schema_costs_only_itself(run):
     run(*trades(), worker("broken", "Translates.", Broken))
     cards = {card.name: card for card in fleet.agents()}
     cards["broken"].skills[0].input_schema["$ref"] = "#/$defs/Missing"
-    _offers_of.cache_clear()
+    offers_of.cache_clear()
     assert found("translates", limit=1) == ["translator"]
     assert len(fleet.tools().definitions()) == 4
 

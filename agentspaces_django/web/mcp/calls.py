@@ -35,7 +35,7 @@ from ...space.store import Draft
 from ...tasks import sending, waiting
 from ...tasks.following import Event, follow
 from ...tasks.outcomes import Answer
-from ...tools.agents import AgentTool
+from ...tools.agent_tool import AgentTool
 from ...tools.tool import Tool
 from ...usage.records import charged_to
 from ..api import offers

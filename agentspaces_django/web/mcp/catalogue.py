@@ -21,7 +21,8 @@ from ...discovery.tools import DiscoveryTools
 from ...group import connect, prepare
 from ...models import Surface
 from ...space.faces import AWAITING
-from ...tools.agents import AgentTool, FleetTools
+from ...tools.agent_tool import AgentTool
+from ...tools.agents import FleetTools
 from ...tools.tool import Tool, ToolSet
 from .results import Output
 
