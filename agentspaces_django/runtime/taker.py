@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections import deque
-from contextlib import suppress
 
 from ..agents.handlers import Handler
 from ..agents.registry import Agent
@@ -98,30 +97,35 @@ class Taker:
         bells = {lane.bell: self._wake} | dict.fromkeys(lane.sift_bells, self.stir)
         for bell, callback in bells.items():
             listener.on(bell, callback)
-        size = FIRST_CLAIM
         try:
             while True:
-                # Past the limit of waiting handlers, only child tasks are taken: they are what ends a wait.
-                restrict = self.intake == "children" or self.slots.waiting >= settings().worker.max_waiting
-                self._work_waits |= self._restricted and not restrict
-                self._restricted = restrict
-                wanted = await self.stand() and self._work_waits and listener.connected
-                if wanted and self.slots.free > 0:
-                    more = await self._claim(min(size, self.slots.free))
-                    size = min(size * 2, MOST_ITEMS) if more else FIRST_CLAIM
-                elif wanted and lane.kind == "auction" and await self._bid_while_busy():
-                    pass
-                elif not await self._alarm.wait(FRESH_FOR if self._undecided else RECHECK):
-                    self.stir()
+                try:
+                    await self._feed()
+                except Exception as error:
+                    if not isinstance(error, RedisUnavailable):
+                        logger.exception("%s could not take work; trying again", lane.name)
+                    self._standing = None
+                    await asyncio.sleep(1)
         finally:
             for bell, callback in bells.items():
                 listener.off(bell, callback)
 
-    async def _bid_while_busy(self) -> bool:
-        """Auctions wait for every live bidder, also for one that has no free slot."""
-        with suppress(RedisUnavailable):
-            return await self._sift()
-        return False
+    async def _feed(self) -> None:
+        """It ends only with an error."""
+        listener, lane, size = self._store.listener, self._handler.lane, FIRST_CLAIM
+        while True:
+            # Past the limit of waiting handlers, only child tasks are taken: they are what ends a wait.
+            restrict = self.intake == "children" or self.slots.waiting >= settings().worker.max_waiting
+            self._work_waits |= self._restricted and not restrict
+            self._restricted = restrict
+            wanted = await self.stand() and self._work_waits and listener.connected
+            if wanted and self.slots.free > 0:
+                more = await self._claim(min(size, self.slots.free))
+                size = min(size * 2, MOST_ITEMS) if more else FIRST_CLAIM
+            elif wanted and lane.kind == "auction" and await self._sift():
+                pass  # Auctions wait for every live bidder, also for one that has no free slot.
+            elif not await self._alarm.wait(FRESH_FOR if self._undecided else RECHECK):
+                self.stir()
 
     async def _sift(self) -> bool:
         """Sifts a page, if there may be anything new. True if more remains."""
@@ -187,10 +191,6 @@ class Taker:
                 await takes.release(self._store, [Release(each, "return") for each in claims], persist=True)
             else:
                 await self._begin(claims, started)
-        except Exception as error:
-            if not isinstance(error, RedisUnavailable):
-                logger.exception("%s could not take work; trying again", handler.lane.name)
-            await asyncio.sleep(1)
         finally:
             self._work_waits |= more
             self.claiming = self._lingering = False

@@ -7,6 +7,8 @@ from pydantic import BaseModel
 
 from agentspaces_django import Fail, Retry, agent, current_take, fleet, signals, take
 from agentspaces_django.exceptions import LeaseLost, TaskCancelled, TaskFailed
+from agentspaces_django.space.keyring import TAKE
+from agentspaces_django.space.store import Store
 from tests.support import text_of, until
 
 
@@ -219,3 +221,27 @@ def test_lifecycle_signals_follow_each_attempt(serve):
         (signals.take_started, 2),
         (signals.take_completed, 2),
     ]
+
+
+def test_an_error_between_claims_stops_no_lane_for_good(run, monkeypatch, caplog):
+    class Chore(BaseModel):
+        pass
+
+    @agent
+    class Janitor:
+        @take
+        def sweep(self, chore: Chore) -> str:
+            return "swept"
+
+    run(Janitor)
+    verdict, errors = Store.verdict, [RuntimeError("can't start new thread")]
+
+    async def fail_once(store, who, operation, scope):
+        if errors and operation == TAKE:
+            raise errors.pop()
+        return await verdict(store, who, operation, scope)
+
+    monkeypatch.setattr(Store, "verdict", fail_once)
+    until(lambda: fleet.submit(Chore()) and not errors)
+    assert fleet.call(Chore(), 10) == "swept"
+    assert "could not take work" in caplog.text
