@@ -2,8 +2,7 @@
 
 import re
 from datetime import timedelta
-
-import pytimeparse2
+from functools import lru_cache
 
 from .exceptions import InvalidInput
 
@@ -15,13 +14,20 @@ LONGEST = timedelta(days=3650).total_seconds()
 _BAD_NUMBER = re.compile(r"\.\d*\.|(?<!\d)\.(?!\d)")
 
 
+@lru_cache(maxsize=256)
+def _parsed(text: str) -> object:
+    import pytimeparse2  # Every command reads the settings, and most give no duration as text.
+
+    return pytimeparse2.parse(text)
+
+
 def seconds(duration: Duration, name: str, *, allow_zero: bool = False) -> float:
     """`duration` in seconds. `name` is what the error calls it."""
     value: object = duration
     if isinstance(duration, timedelta):
         value = duration.total_seconds()
     elif isinstance(duration, str) and not _BAD_NUMBER.search(duration):
-        value = pytimeparse2.parse(duration)
+        value = _parsed(duration)
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise InvalidInput(
             f"{name}={duration!r} is not a duration. Give seconds, a timedelta, "

@@ -19,12 +19,12 @@ from .space import names
 from .space.batcher import batches
 from .space.envelope import INLINE_LIMIT
 from .space.faces import BLOCKING, block
-from .space.keyring import TAKE
 from .space.lanes import Lane
 from .space.listing import split_topic
 from .space.presence import Roster, roster
 from .space.store import Store
 from .space.takes import failure_of
+from .space.verdicts import TAKE
 
 logger = logging.getLogger(__name__)
 

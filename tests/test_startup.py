@@ -7,12 +7,13 @@ import sys
 import pytest
 
 SLOW_LIBRARIES = {
+    *("cryptography", "nacl"),
     *("aiohttp", "celery", "channels", "drf_spectacular", "fastembed", "httpx2", "jsonschema", "jwt", "mcp"),
     *("numpy", "openai", "opentelemetry", "prometheus_client", "redis", "rest_framework", "uvloop"),
 }
 OURS = ("admin.built_in", "coordination", "fleet.public", "group", "operating", "runtime", "tasks")
 NEVER = SLOW_LIBRARIES | {f"agentspaces_django.{name}" for name in OURS}
-ONLY_FOR_AGENTS = {"cryptography", "msgpack", "nacl", "pydantic", "pydantic_core"}
+ONLY_FOR_AGENTS = {"msgpack", "pydantic", "pydantic_core"}
 
 SETTINGS = """
 from fleetadmin.settings import MIDDLEWARE, TEMPLATES

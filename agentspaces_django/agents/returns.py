@@ -1,10 +1,12 @@
 """What a handler may return, and the entries that it becomes."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from .. import spans
 from ..conf import settings
@@ -12,10 +14,12 @@ from ..exceptions import InvalidInput
 from ..space.entries import encode_value, entry_type, is_entry_class
 from ..space.envelope import Header
 from ..space.filters import Tags, entry_tags
-from ..space.keyring import Keyring
 from ..space.lanes import Claim, Lane
 from ..space.store import Draft
 from ..space.takes import MAX_OUTPUTS
+
+if TYPE_CHECKING:
+    from ..space.keyring import Keyring
 
 T = TypeVar("T")
 

@@ -14,9 +14,9 @@ from ..group import connect, prepare
 from ..models import Operation
 from ..space.faces import Face
 from ..space.filters import Schema
-from ..space.keyring import TAKE
 from ..space.names import check_name
 from ..space.store import Store
+from ..space.verdicts import TAKE
 from .declarations import KIND
 
 

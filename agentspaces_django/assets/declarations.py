@@ -18,11 +18,11 @@ from ..exceptions import Fail, InvalidInput, LeaseLost, RedisUnavailable, Retry,
 from ..runtime.attempt import Attempt
 from ..space.entries import EntryType, describe
 from ..space.filters import Filter
-from ..space.keyring import UnknownContentKey
 from ..space.lanes import Lane
 from ..space.names import check_name
 from ..space.payloads import dump
 from ..space.takes import Outcome
+from ..space.verdicts import UnknownContentKey
 from ..tools.functions import Signature
 from .rows import Rows, encode_rows
 

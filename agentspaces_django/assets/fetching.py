@@ -14,10 +14,10 @@ from ..runtime import steps
 from ..runtime.take import running
 from ..space.envelope import Header, new_id
 from ..space.faces import Face
-from ..space.keyring import WRITE
 from ..space.names import check_name
 from ..space.payloads import dump, parse
 from ..space.store import Draft, Store, placement
+from ..space.verdicts import WRITE
 from ..tasks import sending, waiting
 from ..tasks.outcomes import Answer, checked
 from . import catalog, parameters

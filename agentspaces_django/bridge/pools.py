@@ -143,7 +143,7 @@ class FleetStep(bootsteps.StartStopStep):
         os.environ.pop(_NODE_ID, None)
         selected, excluded = getattr(worker, "fleet_queues", (None, None))
         self.enabled = (not selected or self.queue in selected) and self.queue not in (excluded or ())
-        _preload("..fleet.public", "uvloop")  # Ordinary tasks may call the fleet too.
+        _preload("..fleet.public", "pytimeparse2", "uvloop")  # Ordinary tasks may call the fleet too.
         if not self.enabled:
             return
         pools = {name: get_implementation(name) for name in ("prefork", "threads", "solo")}

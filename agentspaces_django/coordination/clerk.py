@@ -12,10 +12,10 @@ from ..exceptions import EntryRejected, Fail
 from ..group import connect
 from ..space.entries import entry_type
 from ..space.envelope import Header, Opened
-from ..space.keyring import UnknownContentKey
 from ..space.lanes import Claim, Lane
 from ..space.store import Store
 from ..space.takes import Outcome, Release
+from ..space.verdicts import UnknownContentKey
 from ..tasks import sending
 from . import counting, epochs, gatherings
 from .epochs import Epoch

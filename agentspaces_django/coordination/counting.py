@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ..exceptions import EntryRejected, InvalidInput
 from ..space.entries import entry_type
 from ..space.envelope import Opened
-from ..space.keyring import VOTE, UnknownContentKey
 from ..space.store import Store
+from ..space.verdicts import VOTE, UnknownContentKey
 from ..trust.keys import policy_of
 from . import gatherings
 from .gatherings import Attached, Gathering

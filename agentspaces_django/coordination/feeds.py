@@ -19,11 +19,11 @@ from ..exceptions import EntryRejected, Fail, InvalidInput, Undecided
 from ..group import connect
 from ..space.batcher import batches
 from ..space.envelope import Header, Opened
-from ..space.keyring import WRITE, UnknownContentKey
 from ..space.lanes import DETOUR, Claim, Lane
 from ..space.payloads import dump, parse
 from ..space.store import Draft, Store, placement
 from ..space.takes import Outcome
+from ..space.verdicts import WRITE, UnknownContentKey
 
 if TYPE_CHECKING:
     from ..runtime.attempt import Attempt

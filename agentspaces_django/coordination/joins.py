@@ -16,10 +16,10 @@ from ..space import names
 from ..space.entries import entry_type
 from ..space.envelope import Opened
 from ..space.filters import Filter
-from ..space.keyring import UnknownContentKey
 from ..space.payloads import dump, parse
 from ..space.store import Draft, Store
 from ..space.takes import Outcome, Release
+from ..space.verdicts import UnknownContentKey
 from . import gatherings
 from .feeds import FeedLane, Item, Placement, Reaction
 from .gatherings import MOST_PARTS, Gathering, common_owner, milliseconds

@@ -15,9 +15,10 @@ from ..exceptions import InvalidInput, choices
 from ..space.entries import encode_value, entry_type, is_entry_class
 from ..space.envelope import Header
 from ..space.filters import Tags, entry_tags
-from ..space.keyring import VOTE, Keyring
+from ..space.keyring import Keyring
 from ..space.payloads import dump, parse
 from ..space.store import Draft
+from ..space.verdicts import VOTE
 from .gatherings import MOST_PARTS, milliseconds
 
 # The fleet's own agent that counts votes and sums epochs.

@@ -12,11 +12,12 @@ from ..exceptions import EntryRejected, Fail, InvalidInput
 from ..group import connect
 from ..space.entries import EntryType, entry_type
 from ..space.envelope import Header
-from ..space.keyring import Keyring, UnknownContentKey
+from ..space.keyring import Keyring
 from ..space.lanes import Lane, Sifted
 from ..space.payloads import dump, parse
 from ..space.store import Store
 from ..space.takes import Completion, Outcome
+from ..space.verdicts import UnknownContentKey
 from .keys import Key, KeyFields
 
 if TYPE_CHECKING:

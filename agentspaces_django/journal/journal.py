@@ -14,8 +14,9 @@ from ..conf import settings
 from ..exceptions import EntryRejected, Fail
 from ..group import connect
 from ..space.faces import Face
-from ..space.keyring import Keyring, UnknownContentKey
+from ..space.keyring import Keyring
 from ..space.lanes import Claim
+from ..space.verdicts import UnknownContentKey
 from . import values
 from .identity import Identity, Sightings
 

@@ -13,7 +13,7 @@ from ..group import prepare
 from ..models import Admission, AllowlistEntry, Grant, Operation, Surface
 from ..models.rules import SPACE_OPERATIONS
 from ..space.faces import BLOCKING, block
-from ..space.keyring import Verdict
+from ..space.verdicts import Verdict
 from ..trust.keys import policy_of
 from ..trust.policy import Policy
 from .known import Known

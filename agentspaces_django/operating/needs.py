@@ -7,7 +7,7 @@ from ..agents.handlers import default_space
 from ..conf import settings
 from ..coordination.epochs import Value
 from ..coordination.proposals import CLERK, Proposal, vote_space
-from ..space.keyring import TAKE, VOTE, WRITE
+from ..space.verdicts import TAKE, VOTE, WRITE
 
 
 def _writes_to(skill: Skill) -> Iterator[str]:

@@ -1,14 +1,18 @@
 """The stored form of an entry: encrypted, then signed. docs/architecture.md specifies format 1."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgpack
 
 from ..exceptions import EntryRejected
-from .keyring import Keyring
+
+if TYPE_CHECKING:
+    from .keyring import Keyring
 
 FORMAT = 1
 _VERSION = bytes([FORMAT])

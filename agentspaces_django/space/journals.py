@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, cast
 from ..exceptions import EntryRejected, lease_lost
 from .batcher import Batcher, batches
 from .envelope import PIECE_SIZE
-from .keyring import Keyring
 
 if TYPE_CHECKING:
+    from .keyring import Keyring
     from .lanes import Claim
     from .link import Link
 

@@ -17,26 +17,15 @@ from nacl.exceptions import CryptoError
 from nacl.signing import VerifyKey
 
 from ..exceptions import EntryRejected
+from .verdicts import TAKE as TAKE
+from .verdicts import WRITE as WRITE
+from .verdicts import UnknownContentKey as UnknownContentKey
+from .verdicts import UnknownSigner, Verdict
 
 # How old a process's keys and rules may be when it uses them.
 FRESH_FOR = 1.0
 
-WRITE, TAKE, VOTE = "space-write", "space-take", "vote"
-
 _SIGNATURE_SIZE = 64
-
-
-class UnknownSigner(EntryRejected):
-    """The signing key is not among those last read from the database."""
-
-
-class UnknownContentKey(EntryRejected):
-    """This process lacks the key that something is encrypted under."""
-
-
-class Verdict(NamedTuple):
-    allowed: bool
-    reason: str
 
 
 class Rules(Protocol):

@@ -15,8 +15,8 @@ from ..exceptions import EntryRejected, Undecided
 from . import names
 from .envelope import Header, Opened
 from .filters import Filter
-from .keyring import TAKE, UnknownContentKey
 from .store import Store
+from .verdicts import TAKE, UnknownContentKey
 
 if TYPE_CHECKING:
     from .link import AwaitingLink

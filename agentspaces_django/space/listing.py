@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 from ..exceptions import EntryRejected, Undecided
 from .envelope import Opened
-from .keyring import WRITE
 from .lanes import Lane
 from .store import Store
+from .verdicts import WRITE
 
 # The records that one call may look at. Redis does nothing else meanwhile.
 MOST_EXAMINED = 2000

@@ -4,9 +4,9 @@ import logging
 from collections.abc import AsyncGenerator
 
 from ..exceptions import EntryRejected, Undecided
-from .keyring import WRITE
 from .lanes import PAGE, Lane, has_lapsed
 from .store import Store
+from .verdicts import WRITE
 
 logger = logging.getLogger(__name__)
 

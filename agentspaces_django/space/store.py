@@ -14,9 +14,10 @@ from . import names
 from .batcher import Batcher, batches
 from .envelope import FORMAT, INLINE_LIMIT, PIECE_SIZE, Header, Opened, Sealed, seal, unseal, unseal_blob
 from .journals import Journals
-from .keyring import WRITE, Keyring, UnknownContentKey, UnknownSigner, Verdict
+from .verdicts import WRITE, UnknownContentKey, UnknownSigner, Verdict
 
 if TYPE_CHECKING:
+    from .keyring import Keyring
     from .link import Link
     from .listener import Listener
 

@@ -9,9 +9,9 @@ from pydantic_core import from_json, to_json
 from ..exceptions import EntryRejected
 from .batcher import MOST_BYTES, MOST_ITEMS, batches
 from .envelope import Header, seal
-from .keyring import UnknownContentKey
 from .lanes import Claim
 from .store import Draft, Record, Store, placement, weight
+from .verdicts import UnknownContentKey
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from ..exceptions import EntryRejected, TaskCancelled, TaskError, TaskExpired, T
 from ..runtime import outbox
 from ..space import entries
 from ..space.envelope import Header, Opened
-from ..space.keyring import TAKE
 from ..space.store import Record, Store
 from ..space.takes import failure_of
+from ..space.verdicts import TAKE
 
 # Stands in for the record of a task that is still in the outbox.
 UNSENT = Record("queued", "", 0, 0, "", [], "", None, None, None)

@@ -19,11 +19,12 @@ from ..space.envelope import Header
 from ..space.faces import AWAITING, BLOCKING, Face, block
 from ..space.filters import Filter, Tags, Where
 from ..space.hub import hub
-from ..space.keyring import FRESH_FOR, TAKE, WRITE
+from ..space.keyring import FRESH_FOR
 from ..space.lanes import Claim, Lane
 from ..space.reads import Scan
 from ..space.store import Store
 from ..space.takes import Completion, Failure, Release
+from ..space.verdicts import TAKE, WRITE
 from . import sending
 from .task import Task
 from .waiting import RECHECK, after_waiting, stepping_aside

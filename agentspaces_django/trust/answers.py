@@ -11,7 +11,8 @@ from functools import partial
 from django.db import connections
 
 from ..exceptions import Undecided
-from ..space.keyring import FRESH_FOR, Verdict
+from ..space.keyring import FRESH_FOR
+from ..space.verdicts import Verdict
 from .authorizers import Authorizer
 from .problems import report
 

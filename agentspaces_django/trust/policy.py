@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..conf import settings
 from ..models import Admission, Budget, Operation, Price
-from ..space.keyring import WRITE, Verdict
+from ..space.verdicts import WRITE, Verdict
 from .answers import MOST_REMEMBERED, Answers, Question
 
 

@@ -12,9 +12,9 @@ from agentspaces_django.space.entries import entry_type
 from agentspaces_django.space.envelope import Header, new_id
 from agentspaces_django.space.faces import block
 from agentspaces_django.space.filters import Filter
-from agentspaces_django.space.keyring import TAKE, VOTE, WRITE
 from agentspaces_django.space.lanes import Lane
 from agentspaces_django.space.store import Draft
+from agentspaces_django.space.verdicts import TAKE, VOTE, WRITE
 from agentspaces_django.trust import peers
 from tests.coordination import test_aggregates, test_reactions
 from tests.coordination.agents import stop

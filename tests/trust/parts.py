@@ -14,9 +14,9 @@ from agentspaces_django.space import takes
 from agentspaces_django.space.envelope import Header, new_id
 from agentspaces_django.space.faces import BLOCKING, block
 from agentspaces_django.space.filters import Filter
-from agentspaces_django.space.keyring import TAKE, WRITE
 from agentspaces_django.space.lanes import Lane
 from agentspaces_django.space.store import Draft
+from agentspaces_django.space.verdicts import TAKE, WRITE
 
 
 class Job(BaseModel):

@@ -6,7 +6,7 @@ from django.test import Client
 from agentspaces_django import agent, fleet, take
 from agentspaces_django.agents.registry import registry
 from agentspaces_django.conf import extension
-from agentspaces_django.space.keyring import TAKE
+from agentspaces_django.space.verdicts import TAKE
 from agentspaces_django.trust import tokens
 from tests.api.calling import API, allow, problem
 from tests.trust.parts import Job, admit

@@ -8,7 +8,7 @@ from agentspaces_django import fleet
 from agentspaces_django.conf import extension
 from agentspaces_django.exceptions import NotPermitted, TaskTimeout, Undecided
 from agentspaces_django.models import Pause
-from agentspaces_django.space.keyring import TAKE, WRITE
+from agentspaces_django.space.verdicts import TAKE, WRITE
 from agentspaces_django.tasks import following
 from agentspaces_django.trust import answers, peers
 from tests.support import until

@@ -5,7 +5,7 @@ import pytest
 from agentspaces_django import agent, fleet, take
 from agentspaces_django.exceptions import EntryRejected, ResultRejected
 from agentspaces_django.runtime import watcher
-from agentspaces_django.space.keyring import TAKE, WRITE
+from agentspaces_django.space.verdicts import TAKE, WRITE
 from agentspaces_django.trust import peers
 from tests.trust.parts import Job, grant, only_local, reason_of, store
 

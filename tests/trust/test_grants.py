@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from agentspaces_django import agent, current_take, fleet, take
 from agentspaces_django.exceptions import NotPermitted
 from agentspaces_django.models import Grant, Pause, SpaceRule
-from agentspaces_django.space.keyring import TAKE, WRITE
+from agentspaces_django.space.verdicts import TAKE, WRITE
 from tests.support import until
 from tests.trust.parts import Job, admit, grant, may, only_local, store, why_waiting
 

@@ -13,7 +13,7 @@ from agentspaces_django import fleet
 from agentspaces_django.checks import problems
 from agentspaces_django.exceptions import Undecided
 from agentspaces_django.models import Pause, Peer, Revision
-from agentspaces_django.space.keyring import TAKE, WRITE
+from agentspaces_django.space.verdicts import TAKE, WRITE
 from agentspaces_django.trust import credential, provider
 from agentspaces_django.trust.credential import published
 from agentspaces_django.trust.oidc import Scopes

@@ -10,7 +10,7 @@ from django.db import transaction
 from agentspaces_django import fleet, group
 from agentspaces_django.exceptions import AwaitingApproval, InvalidInput, Misconfigured, NotPermitted
 from agentspaces_django.models import Grant, Peer, PeerKey, Secret
-from agentspaces_django.space.keyring import TAKE, WRITE
+from agentspaces_django.space.verdicts import TAKE, WRITE
 from agentspaces_django.trust import peers
 from agentspaces_django.trust.keys import load_keyring
 from tests.project.agents import Hold, Number

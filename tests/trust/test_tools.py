@@ -7,7 +7,7 @@ from agentspaces_django import agent, fleet, take
 from agentspaces_django.agents.cards import card_of, decode_deck, encode_deck
 from agentspaces_django.agents.registry import registry
 from agentspaces_django.models import AllowlistEntry, Fleet
-from agentspaces_django.space.keyring import TAKE
+from agentspaces_django.space.verdicts import TAKE
 from tests.support import until
 from tests.trust.parts import Job, admit, grant, store
 
