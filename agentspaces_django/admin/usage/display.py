@@ -68,6 +68,8 @@ class Chart(NamedTuple):
 
 def charts(parts: Mapping[datetime, Usage], period: str, since: float, until: float) -> list[Chart]:
     """Tokens and, if anything cost money, cost: a bar for every period, used or not."""
+    from ...usage.totals import Usage  # Admin autodiscovery imports this module.
+
     by_start, series, at = {int(start.timestamp()): each for start, each in parts.items()}, [], since
     while at < until:
         start, at = periods.bounds(period, at)
