@@ -16,8 +16,7 @@ from .exceptions import Undecided
 from .group import connect, prepare
 from .runtime import outbox
 from .space import names
-from .space.batcher import batches
-from .space.envelope import INLINE_LIMIT
+from .space.backlogs import Backlog, age_of, in_feeds, in_lines, in_queues
 from .space.faces import BLOCKING, block
 from .space.lanes import Lane
 from .space.listing import split_topic
@@ -31,7 +30,6 @@ logger = logging.getLogger(__name__)
 # These bound how long a survey occupies Redis.
 MOST_TOPICS = 500
 MOST_TAKES = 2000
-MOST_ELEMENTS = 150
 
 # What the entries of the fleet's own types are. `asset` stands for each `asset.<name>`.
 OWN_TYPES = {
@@ -42,28 +40,6 @@ OWN_TYPES = {
     "ModelRequest": "Requests to the model service",
     "asset": "Queries of an asset",
 }
-
-
-class Backlog(NamedTuple):
-    size: int = 0
-    age: float | None = None  # Seconds since its oldest entry was written.
-    unsifted: int = 0  # Entries that a filter has yet to see. Only a handler that takes work sifts.
-    unread: int = (
-        0  # How many of `size` are still in a reaction's feeds, where its filter may pass them over.
-    )
-    estimated: bool = False
-
-    @classmethod
-    def of(cls, parts: Iterable["Backlog"]) -> "Backlog":
-        parts = list(parts)
-        age = max((each.age for each in parts if each.age is not None), default=None)
-        return cls(
-            sum(each.size for each in parts),
-            age,
-            sum(each.unsifted for each in parts),
-            sum(each.unread for each in parts),
-            any(each.estimated for each in parts),
-        )
 
 
 @dataclass(frozen=True)
@@ -163,42 +139,9 @@ def _text(name: bytes) -> str:
     return name.decode(errors="replace")
 
 
-def _age(micros: int, position: int) -> float | None:
-    return max(micros - position, 0) / 1e6 if position else None
-
-
 def _base_queues(lane: Lane) -> list[str]:
     """Where its entries wait, whatever its filter. No entry is in two of these."""
     return [lane.topic, *(names.addressed_queue(lane.topic, to) for to in lane.addresses)]
-
-
-def _count(store: Store, queues: dict[str, str], micros: int) -> dict[str, Backlog]:
-    found = {}
-    for batch in batches(list(queues.items())):
-        counts = block(store.link.call("count", {"queues": batch}))
-        for (name, _), (size, first, unsifted) in zip(batch, counts, strict=True):
-            found[name] = Backlog(size, _age(micros, first), unsifted)
-    return found
-
-
-def _unread(store: Store, lanes: Iterable[Lane], micros: int) -> dict[str, Backlog]:
-    """By the name of each reaction."""
-    found = defaultdict[str, Backlog](Backlog)
-    for batch in batches(
-        [(feed, lane.name) for lane in lanes for feed in lane.feeds], lambda _: INLINE_LIMIT
-    ):
-        counts = block(store.link.call("unread", {"readers": batch}))
-        for (_, name), (size, first) in zip(batch, counts, strict=True):
-            found[name] = Backlog.of([found[name], Backlog(size, _age(micros, first), unread=size)])
-    return found
-
-
-def _lined(store: Store, lane: Lane, firsts: Backlog, micros: int) -> Backlog:
-    """A reducer's backlog, given that of its queue."""
-    args = {"topic": lane.topic, "queue": lane.sifted, "most": MOST_ELEMENTS}
-    size, first, estimated = block(store.link.call("lined", args))
-    age = Backlog.of([firsts, Backlog(age=_age(micros, first))]).age
-    return firsts._replace(size=max(size, firsts.size), age=age, estimated=bool(estimated))
 
 
 class _Deployed(NamedTuple):
@@ -272,7 +215,7 @@ def survey() -> Survey:
     census = block(store.link.call("census", {"topics": MOST_TOPICS, "takes": MOST_TAKES}))
     micros, dead, topic_count, rows, takes = census
     echoes = {_text(row[0]): {_text(lane): _text(name) for lane, name in row[3]} for row in rows}
-    topics = {_text(row[0]): Backlog(row[1], _age(micros, row[2])) for row in sorted(rows) if row[1]}
+    topics = {_text(row[0]): Backlog(row[1], age_of(micros, row[2])) for row in sorted(rows) if row[1]}
 
     queues: dict[str, str] = {}
     bases = defaultdict[str, set[str]](set)
@@ -281,8 +224,8 @@ def survey() -> Survey:
         queues |= dict.fromkeys(base + lane.queues, "") | ({lane.sifted: lane.topic} if lane.sifted else {})
         if known:
             bases[lane.topic].update(base)
-    backlogs = _count(store, queues, micros)
-    unread = _unread(store, (each.lane for each in deployed if each.known), micros)
+    backlogs = in_queues(store, queues, micros)
+    unread = in_feeds(store, (each.lane for each in deployed if each.known), micros)
     taken = {topic: Backlog.of(backlogs[name] for name in base) for topic, base in bases.items()}
     for _, lane, known in deployed:
         if known and lane.feeds:
@@ -299,7 +242,7 @@ def survey() -> Survey:
         if known and lane.feeds:
             backlog = taken[lane.topic]
         elif lane.kind == "reduce" and (lane.topic in topics or topic_count > MOST_TOPICS):
-            backlog = _lined(store, lane, backlog, micros)
+            backlog = in_lines(store, lane, backlog, micros)
         state, reason = _state(store, handler, replicas[lane.name])
         return HandlerStatus(card, lane, state, reason, len(replicas[lane.name]), backlog)
 

@@ -11,9 +11,10 @@ from functools import cached_property, lru_cache
 from ..conf import settings
 from ..exceptions import EntryRejected
 from ..space.batcher import Batcher, batches
+from ..space.drafts import Draft, placement
 from ..space.envelope import Header
 from ..space.presence import roster
-from ..space.store import Draft, Store, placement
+from ..space.store import Store
 from .cards import Card, Skill, decode_deck, encode_deck
 
 logger = logging.getLogger(__name__)

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 from .. import spans
 from ..conf import settings
 from ..exceptions import InvalidInput
+from ..space.drafts import Draft
 from ..space.entries import encode_value, entry_type, is_entry_class
 from ..space.envelope import Header
 from ..space.filters import Tags, entry_tags
 from ..space.lanes import Claim, Lane
-from ..space.store import Draft
 from ..space.takes import MAX_OUTPUTS
 
 if TYPE_CHECKING:

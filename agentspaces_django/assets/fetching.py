@@ -12,11 +12,12 @@ from ..group import connect
 from ..models import Operation
 from ..runtime import steps
 from ..runtime.take import running
+from ..space.drafts import Draft, placement
 from ..space.envelope import Header, new_id
 from ..space.faces import Face
 from ..space.names import check_name
 from ..space.payloads import dump, parse
-from ..space.store import Draft, Store, placement
+from ..space.store import Store
 from ..space.verdicts import WRITE
 from ..tasks import sending, waiting
 from ..tasks.outcomes import Answer, checked

@@ -24,11 +24,12 @@ from ..conf import settings
 from ..coordination.feeds import DeliveryLane, placements
 from ..exceptions import RedisUnavailable
 from ..group import Group, connect, prepare
+from ..space.drafts import Draft
 from ..space.entries import entry_type
 from ..space.envelope import Header, new_id
 from ..space.faces import Face
 from ..space.hub import hub
-from ..space.store import Draft, Store
+from ..space.store import Store
 
 NAME = "celery"
 

@@ -6,9 +6,9 @@ from typing import Any, cast
 from ..agents.returns import Encoded
 from ..exceptions import InvalidInput, TaskError
 from ..group import prepare
+from ..space.drafts import Draft
 from ..space.faces import Face
 from ..space.payloads import parse
-from ..space.store import Draft
 from ..tasks import sending
 from ..tasks.routing import route
 from ..tasks.waiting import wait_for

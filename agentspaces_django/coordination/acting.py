@@ -4,8 +4,8 @@ from typing import Any
 
 from ..agents.returns import Act, encode_entry
 from ..group import prepare
+from ..space.drafts import Draft, give_up
 from ..space.faces import Face
-from ..space.store import Draft, give_up
 from ..tasks import sending
 
 

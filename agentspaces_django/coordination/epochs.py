@@ -15,11 +15,12 @@ from ..agents.returns import Act
 from ..conf import settings
 from ..durations import Duration, seconds
 from ..exceptions import EntryRejected, InvalidInput
+from ..space.drafts import Draft
 from ..space.entries import entry_type
 from ..space.envelope import Header
 from ..space.filters import Tags, entry_tags
 from ..space.keyring import Keyring
-from ..space.store import Draft, Store
+from ..space.store import Store
 from ..space.verdicts import UnknownContentKey
 from .gatherings import MOST_PARTS, Gathering, in_turns, milliseconds
 from .proposals import CLERK, check_id

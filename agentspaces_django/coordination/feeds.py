@@ -18,10 +18,11 @@ from ..agents.handlers import Handler
 from ..exceptions import EntryRejected, Fail, InvalidInput, Undecided
 from ..group import connect
 from ..space.batcher import batches
+from ..space.drafts import Draft, placement
 from ..space.envelope import Header, Opened
 from ..space.lanes import DETOUR, Claim, Lane
 from ..space.payloads import dump, parse
-from ..space.store import Draft, Store, placement
+from ..space.store import Store
 from ..space.takes import Outcome
 from ..space.verdicts import WRITE, UnknownContentKey
 

@@ -13,11 +13,12 @@ from ..durations import Duration, seconds
 from ..exceptions import EntryRejected, Fail, InvalidInput
 from ..group import connect
 from ..space import names
+from ..space.drafts import Draft
 from ..space.entries import entry_type
 from ..space.envelope import Opened
 from ..space.filters import Filter
 from ..space.payloads import dump, parse
-from ..space.store import Draft, Store
+from ..space.store import Store
 from ..space.takes import Outcome, Release
 from ..space.verdicts import UnknownContentKey
 from . import gatherings

@@ -12,12 +12,12 @@ from ..agents.returns import Act
 from ..conf import settings
 from ..durations import Duration, seconds
 from ..exceptions import InvalidInput, choices
+from ..space.drafts import Draft
 from ..space.entries import encode_value, entry_type, is_entry_class
 from ..space.envelope import Header
 from ..space.filters import Tags, entry_tags
 from ..space.keyring import Keyring
 from ..space.payloads import dump, parse
-from ..space.store import Draft
 from ..space.verdicts import VOTE
 from .gatherings import MOST_PARTS, milliseconds
 

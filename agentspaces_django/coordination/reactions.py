@@ -9,10 +9,11 @@ from ..agents.handlers import Handler, Site, default_space
 from ..exceptions import EntryRejected, InvalidInput, choices
 from ..models import Surface
 from ..space import names
+from ..space.drafts import Draft
 from ..space.entries import EntryType
 from ..space.envelope import Opened
 from ..space.payloads import parse
-from ..space.store import Draft, Store
+from ..space.store import Store
 from .feeds import FeedLane, Item, Placement, Reaction
 
 Event = Literal["written", "taken", "completed", "expired", "reappeared"]

@@ -16,9 +16,10 @@ from ..exceptions import EntryRejected, FleetError
 from ..group import connect
 from ..models import OutboxEntry
 from ..space.batcher import MOST_ITEMS, batches
+from ..space.drafts import Draft, give_up
 from ..space.envelope import Sealed
 from ..space.faces import BLOCKING, block
-from ..space.store import Draft, Store, give_up
+from ..space.store import Store
 from . import transactions
 
 logger = logging.getLogger(__name__)

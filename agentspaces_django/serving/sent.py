@@ -15,10 +15,11 @@ from ..exceptions import EntryRejected, RedisUnavailable
 from ..group import prepare
 from ..runtime.take import Take
 from ..space.batcher import Batcher
+from ..space.drafts import Draft
 from ..space.envelope import Header, Opened, new_id
 from ..space.faces import Alarm
 from ..space.hub import hub
-from ..space.store import OPEN_STATES, Draft, Store
+from ..space.store import OPEN_STATES, Store
 from ..tasks.sending import send_now
 from ..usage.records import Attribution
 from . import media

@@ -16,12 +16,13 @@ from ..exceptions import EntryRejected, LeaseLost, RedisUnavailable
 from ..group import connect
 from ..runtime.take import Take
 from ..space import names
+from ..space.drafts import Draft
 from ..space.entries import entry_type
 from ..space.envelope import Header, Opened, new_id
 from ..space.faces import AWAITING
 from ..space.filters import Filter
 from ..space.lanes import Lane
-from ..space.store import Draft, Store
+from ..space.store import Store
 from ..space.takes import Completion, Outcome
 from ..usage.meter import Attribution
 from . import media

@@ -8,9 +8,10 @@ from pydantic_core import from_json, to_json
 
 from ..exceptions import EntryRejected
 from .batcher import MOST_BYTES, MOST_ITEMS, batches
+from .drafts import Draft, placement, weight
 from .envelope import Header, seal
 from .lanes import Claim
-from .store import Draft, Record, Store, placement, weight
+from .store import Record, Store
 from .verdicts import UnknownContentKey
 
 logger = logging.getLogger(__name__)

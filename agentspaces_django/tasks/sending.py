@@ -26,11 +26,12 @@ from ..exceptions import (
 from ..group import connect, prepare
 from ..runtime import outbox, transactions
 from ..runtime.take import running
+from ..space.drafts import Draft, give_up
 from ..space.envelope import Header, new_id
 from ..space.faces import Face
 from ..space.filters import Tags, entry_tags
 from ..space.keyring import Keyring
-from ..space.store import Draft, Store, give_up
+from ..space.store import Store
 from .routing import route
 
 _OWNER = re.compile(r"[^\0\ud800-\udfff]{1,255}")

@@ -20,9 +20,10 @@ from ..exceptions import (
 from ..group import connect, prepare
 from ..runtime import outbox, transactions
 from ..runtime.take import running
+from ..space.drafts import Draft
 from ..space.faces import Face, refuse_blocking_the_hub
 from ..space.link import BlockingLink
-from ..space.store import OPEN_STATES, Draft, Record, Store
+from ..space.store import OPEN_STATES, Record, Store
 from .outcomes import UNSENT, Answer, checked, header_of, outcome_of, records
 from .sending import send_now
 

@@ -31,11 +31,12 @@ from ..runtime.reporter import Reporter
 from ..runtime.slots import Slots
 from ..runtime.take import Take, current_take
 from ..space import takes
+from ..space.drafts import Draft
 from ..space.faces import AWAITING, BLOCKING, block
 from ..space.hub import hub, on_hub
 from ..space.lanes import Claim
 from ..space.presence import roster
-from ..space.store import Draft, Store
+from ..space.store import Store
 from .alarms import PATIENCE, WorkingAlarm
 from .atomics import as_in_a_worker, committing
 from .isolation import isolated, receiving, redirecting

@@ -19,9 +19,9 @@ from ..exceptions import (
 )
 from ..group import connect
 from ..runtime.take import running
+from ..space.drafts import Draft
 from ..space.faces import Face
 from ..space.filters import Schema
-from ..space.store import Draft
 from ..tasks import sending, waiting
 from .printable import MAX_DESCRIPTION, printable, printable_schema
 from .tool import Tool, object_schema, wrapped

@@ -7,10 +7,10 @@ from typing import Protocol
 from ..agents.returns import encode_entry
 from ..conf import settings
 from ..group import connect
+from ..space.drafts import Draft
 from ..space.envelope import Header
 from ..space.faces import BLOCKING, block
 from ..space.keyring import WRITE
-from ..space.store import Draft
 from .records import ModelUsage
 
 

@@ -91,7 +91,7 @@ def test_a_reducers_backlog_counts_those_behind_the_first_of_each_line(reader, r
     assert (handler("add")["waiting"], handler("add")["unchecked"]) == (0, 10)
     block(registry().agents["till"].handlers[0].lane.sift(store()))
     assert "add reduce work Sale down 0 8 no worker" in say("status")
-    monkeypatch.setattr(status, "MOST_ELEMENTS", 2)
+    monkeypatch.setattr("agentspaces_django.space.backlogs.MOST_ELEMENTS", 2)
     assert "add reduce work Sale down 0 ~8 no worker" in say("status")
 
 

@@ -10,10 +10,10 @@ from agentspaces_django.exceptions import Retry
 from agentspaces_django.group import connect
 from agentspaces_django.models import Peer, PeerKey, SpaceRule
 from agentspaces_django.runtime import take as takes
+from agentspaces_django.space.drafts import Draft
 from agentspaces_django.space.envelope import Header, new_id, seal
 from agentspaces_django.space.faces import BLOCKING, block
 from agentspaces_django.space.keyring import Keyring
-from agentspaces_django.space.store import Draft
 from agentspaces_django.testing import HttpError
 from agentspaces_django.trust.peers import public_key_of
 from tests.admin import task_scenes

@@ -14,11 +14,11 @@ from agentspaces_django.exceptions import InvalidInput, NotPermitted, ResultReje
 from agentspaces_django.group import Group
 from agentspaces_django.models import Operation, Surface
 from agentspaces_django.space import takes
+from agentspaces_django.space.drafts import Draft
 from agentspaces_django.space.envelope import Header, new_id
 from agentspaces_django.space.faces import BLOCKING, block
 from agentspaces_django.space.hub import hub
 from agentspaces_django.space.payloads import dump
-from agentspaces_django.space.store import Draft
 from tests.support import until
 from tests.trust.parts import admit, grant, may
 

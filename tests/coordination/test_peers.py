@@ -8,12 +8,12 @@ from agentspaces_django.coordination.proposals import CLERK, Ballot, Casting, Pr
 from agentspaces_django.exceptions import EntryRejected, NotPermitted
 from agentspaces_django.models import Pause
 from agentspaces_django.space import takes
+from agentspaces_django.space.drafts import Draft
 from agentspaces_django.space.entries import entry_type
 from agentspaces_django.space.envelope import Header, new_id
 from agentspaces_django.space.faces import block
 from agentspaces_django.space.filters import Filter
 from agentspaces_django.space.lanes import Lane
-from agentspaces_django.space.store import Draft
 from agentspaces_django.space.verdicts import TAKE, VOTE, WRITE
 from agentspaces_django.trust import peers
 from tests.coordination import test_aggregates, test_reactions

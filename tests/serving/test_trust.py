@@ -11,11 +11,11 @@ from agentspaces_django import fleet
 from agentspaces_django.models import PeerKey
 from agentspaces_django.serving.wire import ANSWER, CHUNK, REQUEST, SERVE, Piece
 from agentspaces_django.space import takes
+from agentspaces_django.space.drafts import Draft
 from agentspaces_django.space.envelope import Header, new_id, seal
 from agentspaces_django.space.faces import block
 from agentspaces_django.space.filters import Filter
 from agentspaces_django.space.lanes import Lane
-from agentspaces_django.space.store import Draft
 from agentspaces_django.testing import Say
 from agentspaces_django.trust import peers
 from tests.serving.parts import HELLO, SERVED, live_servers, text_in

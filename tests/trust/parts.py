@@ -11,11 +11,11 @@ from agentspaces_django.exceptions import TaskFailed, TaskTimeout
 from agentspaces_django.group import connect
 from agentspaces_django.models import Grant, Peer, SpaceRule
 from agentspaces_django.space import takes
+from agentspaces_django.space.drafts import Draft
 from agentspaces_django.space.envelope import Header, new_id
 from agentspaces_django.space.faces import BLOCKING, block
 from agentspaces_django.space.filters import Filter
 from agentspaces_django.space.lanes import Lane
-from agentspaces_django.space.store import Draft
 from agentspaces_django.space.verdicts import TAKE, WRITE
 
 

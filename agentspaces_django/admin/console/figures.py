@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from ...status import Backlog
+from ...space.backlogs import Backlog
 from .history import BARS, MINUTES, Activity
 
 HEIGHT, BAR, GAP = 24, 3, 1

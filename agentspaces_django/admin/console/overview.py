@@ -9,9 +9,10 @@ from django.http import HttpRequest, HttpResponse
 
 from ...conf import settings
 from ...coordination.proposals import CLERK
+from ...space.backlogs import Backlog
 from ...space.lanes import REACTIONS, Lane
 from ...space.listing import split_topic
-from ...status import Backlog, HandlerStatus
+from ...status import HandlerStatus
 from ..pages import can, render
 from . import live
 from .figures import Figures, age

@@ -12,8 +12,8 @@ from ...conf import settings
 from ...exceptions import InvalidInput
 from ...group import connect, prepare
 from ...models import Surface
+from ...space.drafts import Draft
 from ...space.faces import BLOCKING, block
-from ...space.store import Draft
 from ...tasks import sending
 
 

@@ -29,9 +29,9 @@ from ...exceptions import (
     ToolError,
 )
 from ...group import connect
+from ...space.drafts import Draft
 from ...space.faces import AWAITING
 from ...space.payloads import dump
-from ...space.store import Draft
 from ...tasks import sending, waiting
 from ...tasks.following import Event, follow
 from ...tasks.outcomes import Answer
