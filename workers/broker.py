@@ -1,11 +1,11 @@
 """The fleet's Redis, as Celery's broker."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
 from django.conf import settings as django_settings
 
+from agentspaces_django.checks.deploy import project_names_a_broker
 from agentspaces_django.conf import settings
 from agentspaces_django.exceptions import Misconfigured
 from agentspaces_django.redis_url import parse
@@ -33,8 +33,7 @@ def _broker(redis_url: str) -> tuple[str, dict[str, Any]]:
 
 def broker_defaults() -> dict[str, Any]:
     """Celery's settings for it, unless the project names a broker."""
-    names = "CELERY_BROKER_URL", "CELERY_BROKER_READ_URL"
-    if any(getattr(django_settings, name, None) or os.environ.get(name) for name in names):
+    if project_names_a_broker():
         return {}
     url, options = _broker(settings().redis_url)
     # Celery takes the project's dict in place of a default, and not on top of it.

@@ -23,6 +23,12 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def project_names_a_broker() -> bool:
+    """Otherwise `celery -A workers` uses the fleet's Redis."""
+    names = "CELERY_BROKER_URL", "CELERY_BROKER_READ_URL"
+    return any(getattr(django_settings, name, None) or os.environ.get(name) for name in names)
+
+
 def _redis(url: RedisUrl) -> Iterator[CheckMessage]:
     if not all(_is_loopback(host) for host, _ in url.nodes):
         has_password = url.login.rstrip("@").partition(":")[2] or url.options.get("password")
@@ -50,8 +56,7 @@ def _redis(url: RedisUrl) -> Iterator[CheckMessage]:
             hint="List several in AGENTSPACES['REDIS_URL'], with commas between them.",
             id="agentspaces.W104",
         )
-    broker = getattr(django_settings, "CELERY_BROKER_URL", None) or os.environ.get("CELERY_BROKER_URL")
-    if url.kind == "cluster" and not broker:
+    if url.kind == "cluster" and not project_names_a_broker():
         yield Warning(
             "Celery cannot use a Redis Cluster as its broker, so `celery -A workers` will not start.",
             hint="Set CELERY_BROKER_URL to another Redis, or to RabbitMQ.",

@@ -75,6 +75,14 @@ def test_the_url_is_judged_for_production(configure, url, expected):
         assert reported().keys() == expected
 
 
+@pytest.mark.parametrize("name", ["CELERY_BROKER_URL", "CELERY_BROKER_READ_URL"])
+def test_a_cluster_is_no_risk_beside_a_broker_of_the_projects_own(configure, settings, name):
+    configure(REDIS_URL="rediss+cluster://:p@a.invalid,b.invalid")
+    setattr(settings, name, "memory://")
+    with patch("agentspaces_django.checks.server.server_risks", return_value=[]):
+        assert reported() == {}
+
+
 def test_a_provider_without_tls_and_an_absent_redis_are_warnings(configure, tmp_path):
     configure(REDIS_URL=f"unix://{tmp_path}/none", PROVIDERS={"far": {"BASE_URL": "http://llm.invalid/v1"}})
     assert reported().keys() == {"W107", "W109"}
