@@ -45,7 +45,7 @@ def _retrying(task: CeleryTask[..., Any]) -> Iterator[None]:
         try:
             raise task.retry(exc=error, countdown=delay)
         except Reject as refused:  # The broker is often the very Redis that is down or full.
-            raise Reject(refused.reason, requeue=True) from error
+            raise Reject(error, requeue=True) from refused
 
 
 @shared_task(
