@@ -4,10 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ..assets.public import *  # noqa: F403
-    from ..coordination.public import *  # noqa: F403
-    from ..discovery.public import *  # noqa: F403
-    from ..usage.public import *  # noqa: F403
     from .public import *  # noqa: F403
 else:
 

@@ -7,9 +7,20 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 from uuid import UUID
 
 from ..agents.cards import Card
-from ..assets.public import *  # noqa: F403
-from ..coordination.public import *  # noqa: F403
-from ..discovery.public import *  # noqa: F403
+from ..assets.public import (
+    Asset,
+    Document,
+    Rows,
+    aassets,
+    afetch,
+    ainvalidate,
+    assets,
+    documents,
+    fetch,
+    invalidate,
+)
+from ..coordination.public import aggregates, capability_tools, votes
+from ..discovery.public import Match, afind_agents, discovery_tools, find_agents
 from ..discovery.search import SearchableTools
 from ..durations import Duration, patience
 from ..exceptions import InvalidInput
@@ -25,7 +36,7 @@ from ..tasks.following import Event
 from ..tasks.sending import Options
 from ..tasks.spaces import Space
 from ..tasks.task import Status, Task
-from ..usage.public import *  # noqa: F403
+from ..usage.public import ModelUsage, Usage, ausage, charged_to, usage
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI, OpenAI
@@ -34,25 +45,45 @@ if TYPE_CHECKING:
     from ..llm.toolbox import Tools
 
 __all__ = [
+    "Asset",
     "Conversation",
+    "Document",
     "Event",
+    "Match",
+    "ModelUsage",
+    "Rows",
     "Status",
     "Task",
+    "Usage",
     "aagents",
+    "aassets",
     "acall",
     "achat",
     "aconversations",
+    "afetch",
+    "afind_agents",
     "agather",
     "agents",
+    "aggregates",
+    "ainvalidate",
+    "assets",
     "astep",
     "asubmit",
     "asubmit_many",
     "async_openai",
+    "ausage",
     "call",
+    "capability_tools",
+    "charged_to",
     "chat",
     "conversation",
     "conversations",
+    "discovery_tools",
+    "documents",
+    "fetch",
+    "find_agents",
     "gather",
+    "invalidate",
     "openai",
     "space",
     "step",
@@ -60,6 +91,8 @@ __all__ = [
     "submit_many",
     "task",
     "tools",
+    "usage",
+    "votes",
 ]
 
 P = ParamSpec("P")

@@ -26,9 +26,9 @@ from ..exceptions import (
 )
 from ..group import connect
 from ..space.faces import AWAITING, BLOCKING, block
-from ..space.keyring import WRITE, UnknownContentKey
 from ..space.store import Store
 from ..space.takes import Completion, Failure, Outcome, Release
+from ..space.verdicts import WRITE, UnknownContentKey
 from ..trust.problems import report
 from . import database
 from .take import Take, running

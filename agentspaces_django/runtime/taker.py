@@ -14,11 +14,12 @@ from ..space.batcher import MOST_ITEMS
 from ..space.envelope import new_id
 from ..space.faces import AWAITING
 from ..space.hub import hub
-from ..space.keyring import FRESH_FOR, TAKE
+from ..space.keyring import FRESH_FOR
 from ..space.lanes import REACTIONS, Claim
 from ..space.link import LINGER, AwaitingLink
 from ..space.store import Store
 from ..space.takes import Release, rejection
+from ..space.verdicts import TAKE
 from .attempt import Attempt, result_space_of
 from .ledger import Ledger
 from .runs import Runs

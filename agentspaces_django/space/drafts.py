@@ -7,7 +7,7 @@ from typing import Any
 
 from . import names
 from .envelope import INLINE_LIMIT, Header, Sealed
-from .keyring import WRITE
+from .verdicts import WRITE
 
 
 @dataclass(slots=True)

@@ -17,10 +17,7 @@ from nacl.exceptions import CryptoError
 from nacl.signing import VerifyKey
 
 from ..exceptions import EntryRejected
-from .verdicts import TAKE as TAKE
-from .verdicts import WRITE as WRITE
-from .verdicts import UnknownContentKey as UnknownContentKey
-from .verdicts import UnknownSigner, Verdict
+from .verdicts import UnknownContentKey, UnknownSigner, Verdict
 
 # How old a process's keys and rules may be when it uses them.
 FRESH_FOR = 1.0

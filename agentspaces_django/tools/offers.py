@@ -9,8 +9,8 @@ from ..agents.cards import Skill
 from ..agents.directory import Cards
 from ..conf import extension, settings
 from ..exceptions import Misconfigured, Undecided
-from ..space.keyring import TAKE
 from ..space.store import Store
+from ..space.verdicts import TAKE
 from ..trust.policy import Policy
 from .agent_tool import AgentTool
 from .selection import offered

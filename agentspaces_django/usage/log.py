@@ -9,8 +9,9 @@ from typing import NamedTuple
 import msgpack
 
 from ..exceptions import EntryRejected
-from ..space.keyring import Keyring, UnknownContentKey
+from ..space.keyring import Keyring
 from ..space.store import Store
+from ..space.verdicts import UnknownContentKey
 from .records import Attribution, Logged, Tokens
 
 logger = logging.getLogger(__name__)

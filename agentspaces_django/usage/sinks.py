@@ -10,7 +10,7 @@ from ..group import connect
 from ..space.drafts import Draft
 from ..space.envelope import Header
 from ..space.faces import BLOCKING, block
-from ..space.keyring import WRITE
+from ..space.verdicts import WRITE
 from .records import ModelUsage
 
 

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from agentspaces_django import Fail, Retry, agent, current_take, fleet, signals, take
 from agentspaces_django.exceptions import LeaseLost, TaskCancelled, TaskFailed
-from agentspaces_django.space.keyring import TAKE
 from agentspaces_django.space.store import Store
+from agentspaces_django.space.verdicts import TAKE
 from tests.support import text_of, until
 
 
