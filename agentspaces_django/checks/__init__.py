@@ -6,7 +6,9 @@ from inspect import getmembers, isclass, isfunction
 from typing import Any
 
 from django.apps import apps
+from django.contrib.auth import get_user_model
 from django.core.checks import Error
+from django.db import router
 
 from ..conf import extension, settings
 from ..conf.readers import marked
@@ -24,6 +26,16 @@ def _undeclared_agents() -> Iterator[str]:
                 yield f"{cls.__module__}.{cls.__qualname__}"
 
 
+def _routing_problems() -> Iterator[Error]:
+    tokens = router.db_for_write(apps.get_model("agentspaces_django.Token"))
+    if tokens != (users := router.db_for_write(get_user_model())):
+        message = (
+            f"A router puts the fleet's tokens in database {tokens!r}, but they have a foreign key to the "
+            f"users in {users!r}. Route the model agentspaces_django.Token there."
+        )
+        yield Error(message, id="agentspaces.E005")
+
+
 def problems(**kwargs: Any) -> list[Error]:
     try:
         conf = settings()
@@ -38,6 +50,7 @@ def problems(**kwargs: Any) -> list[Error]:
         except Misconfigured as error:
             found.append(Error(str(error), id="agentspaces.E002"))
     found += url_problems(conf.redis_url)
+    found += _routing_problems()
     for path in _undeclared_agents():
         found.append(
             Error(f"{path} has handlers, but would never run. Put @agent above it.", id="agentspaces.E003")
