@@ -5,7 +5,7 @@ import threading
 import time
 
 import pytest
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, connection, transaction
 from django.test import override_settings
 from shop.agents import Errand, Question, client, count, write
 from shop.models import Note, notes
@@ -315,7 +315,12 @@ async def test_an_async_test(fleet_test):
 @pytest.mark.django_db(transaction=True)
 def test_a_wait_on_another_thread_runs_handlers_there(fleet_test):
     results = []
-    thread = threading.Thread(target=lambda: results.append(fleet.call(Question(text="a"), timeout=5)))
+
+    def ask():
+        results.append(fleet.call(Question(text="a"), timeout=5))
+        connection.close()
+
+    thread = threading.Thread(target=ask)
     thread.start()
     thread.join()
     assert results == ["a: "]

@@ -16,7 +16,8 @@ class Errand(BaseModel):
 
 
 def write(text: str) -> int:
-    return Note.objects.create(text=text).pk
+    Note.objects.create(text=text)
+    return Note.objects.count()
 
 
 async def count() -> int:
