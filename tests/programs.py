@@ -1,4 +1,4 @@
-"""Programs that tests need, and Debian 12 lacks. `python -m tests.programs [NAME]` fetches and locates them."""
+"""Programs that tests need, and Debian 12 lacks. `python -m tests.programs [NAME]` prints their folders."""
 
 import os
 import shutil
