@@ -94,7 +94,8 @@ class Migration(migrations.Migration):
                     "subject",
                     models.CharField(
                         blank=True,
-                        help_text="peer/agent, a user's primary key, or the id of a tree's first task. Empty gives each of them a budget of this size.",
+                        help_text="peer/agent, a user's primary key, or the id of a tree's first task. "
+                        "Empty gives each of them a budget of this size.",
                         max_length=301,
                     ),
                 ),
