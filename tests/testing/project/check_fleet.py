@@ -318,7 +318,7 @@ def test_a_wait_on_another_thread_runs_handlers_there(fleet_test):
 
     def ask():
         results.append(fleet.call(Question(text="a"), timeout=5))
-        connection.close()
+        connection.connection.close()  # Django keeps one to an in-memory SQLite open.
 
     thread = threading.Thread(target=ask)
     thread.start()
