@@ -30,6 +30,7 @@ def test_the_schema_is_valid_and_has_only_these_routes(caller, user):
     ]
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error_and_no_undescribed_answer(unthrottled, api, host):
     schema = schemathesis.openapi.from_dict(api.get("schema/").json())
     ids = [api.post("tasks/", json=order(dish)).json()["id"] for dish in ["pie", "burnt", "air"]]

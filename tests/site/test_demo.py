@@ -47,6 +47,7 @@ def test_the_bill_shows_a_finished_call_that_was_repeated(model):
     assert bill(model).endswith("4 model calls: 3 finished, 1 cut off.\nPaid for twice: 1.")
 
 
+@pytest.mark.slow
 def test_a_provider_that_refuses_fails_the_demo_with_its_reason(tmp_path, model):
     model.script = lambda request: HttpError(401, "That key is revoked.")
 

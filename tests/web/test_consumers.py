@@ -190,6 +190,7 @@ def test_a_socket_outlives_a_redis_restart_and_a_new_one_is_told_to_try_again(ow
     assert (frames[-1]["type"], code) == ("cancelled", 1000)
 
 
+@pytest.mark.slow
 def test_a_socket_that_keeps_reconnecting_ends_with_exactly_the_final_text(celery, web, model, watch, user):
     worker = celery(agents=["asker", "squarer"], wait=False)
     server = web()

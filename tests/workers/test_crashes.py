@@ -71,6 +71,7 @@ def wait_for_runs(parents, number):
             cursor = progress(parent, cursor).cursor
 
 
+@pytest.mark.slow
 def test_parents_rejoin_their_children_after_a_drain_and_a_kill(configure, celery, model, files):
     configure(WORKER={"DRAIN_TIMEOUT": 0.2})
     runner, leaving = celery(agents=["runner"], wait=False), celery(agents=["delegator"])
@@ -88,6 +89,7 @@ def test_parents_rejoin_their_children_after_a_drain_and_a_kill(configure, celer
     assert (len(notes(files["log"])), len(model.requests)) == (2, 2)
 
 
+@pytest.mark.slow
 def test_parents_rejoin_children_whose_agent_is_not_live(celery, model, files):
     runner, delegator = celery(agents=["runner"], wait=False), celery(agents=["delegator"])
     runner.wait()
@@ -124,6 +126,7 @@ def test_a_frozen_worker_that_wakes_after_its_replacement_changes_nothing(celery
     assert [event.data for event in task.events() if event.type == "token"] == [f"from {successor}"]
 
 
+@pytest.mark.slow
 def test_a_worker_survives_a_poison_task_that_waits_when_it_starts(children, tmp_path, files):
     Path(files["gate"]).touch()
     poison, worker = (
@@ -140,6 +143,7 @@ def test_a_worker_survives_a_poison_task_that_waits_when_it_starts(children, tmp
     assert fleet.call(Number(value=3), timeout=30).value == 9
 
 
+@pytest.mark.slow
 def test_a_task_that_kills_its_process_is_the_only_dead_letter(celery, files):
     celery(agents=["poisoned", "napper"])
     poison = fleet.submit(Poison(gate=files["gate"]))

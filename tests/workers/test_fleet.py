@@ -45,6 +45,7 @@ def test_a_model_calls_an_agent_in_another_process(celery, model):
     assert text_of(task.events()) == "It is 144."
 
 
+@pytest.mark.slow
 def test_a_handler_looping_on_the_model_for_8_s_under_a_2_s_lease_runs_once(celery, model, tmp_path):
     celery(processes=2)
     model.script = lambda request: Say("On it.", delay=0.2)
@@ -89,6 +90,7 @@ def test_after_kill_9_the_task_restarts_elsewhere_within_3_s(celery, tmp_path, v
     assert text_of(task.events()) == f"from {second.data['pid']}, done"
 
 
+@pytest.mark.slow
 def test_a_process_that_holds_the_gil_for_10_s_keeps_its_work(celery):
     celery(processes=2)
 
