@@ -19,6 +19,7 @@ _GROUP = {
     "settled:*": ("settled:.*", True),  # Each process's last few model calls.
     "bell:topic:*": ("bell:topic:.*", True),  # Which processes to wake for a type's next entry.
     "bell:feed:*": ("bell:feed:.*", True),  # The same, for a feed's next item.
+    "bell:log:*, bell:won:*": ("bell:(log|won):.*", True),  # And for an auction.
     "feeds": ("feeds", False),  # Which events have reactions.
     "readers:*": ("readers:.*", True),  # How far each reaction has read.
     "cursor:*": ("cursor:.*", True),  # How far each reducer and bidder has sifted.
