@@ -146,7 +146,7 @@ class Bid(Declaration):
         old = taker.lane
         same = old.space, old.type, old.filter, old.agent, old.method
         # A changed filter on the bid makes it look again at what it had passed over.
-        detail = repr((sorted(own.lane.filter.tags.items()), own.lane.filter.where))
+        detail = repr(own.lane.filter.identity)
         asks = replace(own.lane, space=old.space)
         assert isinstance(asks, BidLane)
         soliciting = _Soliciting(*same, detail=detail, window=window, asks=asks)

@@ -48,9 +48,8 @@ class Proposer(Reaction):
             entry_id = entry_id_of(store.keyring, vote_id)
         except InvalidInput as error:
             raise Fail(str(error)) from None
-        if (await store.poll([entry_id]))[
-            0
-        ]:  # Writing a question that no one will see may cost a model call.
+        [existing] = await store.poll([entry_id])
+        if existing:  # Writing a question that no one will see may cost a model call.
             return attempt.complete(None)
         question = await attempt.call(self.input.decode(payload))
         motion = replace(self.motion, id=vote_id, question=question, subject=cue, tags=attempt.take.tags)
@@ -116,11 +115,7 @@ class Judge(Reaction):
     async def react(self, attempt: "Attempt") -> Outcome:
         store, proposal = await connect(attempt.face), self.input.decode(attempt.payload())
         vote = await counting.read(store, entry_id_of(store.keyring, proposal.id), ballots=False)
-        if (
-            vote is None
-            or vote.is_due
-            or vote.gathering.state not in ("queued", "delayed", "running", "failed")
-        ):
+        if vote is None or vote.is_due or not (vote.gathering.is_open or vote.gathering.state == "failed"):
             return attempt.complete(None)
         said = await attempt.call(proposal)
         if said is None:

@@ -184,10 +184,9 @@ class Taker:
             )
             self._lingering, more = False, more or unsifted
             if self._mailbox and spare and claims and not more:  # The bell will ring only in its mailbox.
-                self._warm_until, self._work_waits = (
-                    0 if self._work_waits else time.monotonic() + LINGER,
-                    True,
-                )
+                if not self._work_waits:  # Or else it was woken meanwhile, and must look at once.
+                    self._warm_until = time.monotonic() + LINGER
+                self._work_waits = True
             if lingers and claims and not await self.stand():  # It was paused or drained meanwhile.
                 await takes.release(self._store, [Release(each, "return") for each in claims], persist=True)
             else:

@@ -227,6 +227,11 @@ class Filter:
     def __bool__(self) -> bool:
         return bool(self.tags or self.where)
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for filters that say the same, in every process."""
+        return sorted(self.tags.items()), self.where
+
     def matches_tags(self, tags: Mapping[str, str]) -> bool:
         return all(name in tags and value in (None, tags[name]) for name, value in self.tags.items())
 

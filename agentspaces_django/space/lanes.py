@@ -105,9 +105,7 @@ class Lane:
         """The queue of entries that passed the filter. A changed filter has a new one, and sifts afresh."""
         if self.kind in REACTIONS or not (self.filter or self.kind in ("reduce", "auction")):
             return ""
-        identity = repr(
-            (self.name, self.kind, self.detail, sorted(self.filter.tags.items()), self.filter.where)
-        )
+        identity = repr((self.name, self.kind, self.detail, *self.filter.identity))
         return names.sifted_queue(self.topic, sha256(identity.encode()).hexdigest()[:16])
 
     @cached_property
